@@ -1,0 +1,3 @@
+"""Symmetry-reduced trajectory tracking for multirotors."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,44 @@
+"""Finds the shipped vehicles, missions, policies and simulator files in any kind of install."""
+
+import functools
+from pathlib import Path
+from typing import Literal
+
+from symtrack_ros.errors import SymtrackError
+
+Kind = Literal["vehicle", "mission", "policy"]
+
+_SHIPPED: dict[Kind, tuple[str, str]] = {
+    "vehicle": ("config/vehicles", ".yaml"),
+    "mission": ("config/missions", ".yaml"),
+    "policy": ("models", ".onnx"),
+}
+
+
+@functools.cache
+def share_directory() -> Path:
+    """The folder that holds `config/`, `models/` and `sim/`.
+
+    That is the checkout in an editable install, and `PREFIX/share/symtrack_ros` otherwise.
+    """
+    package = Path(__file__).resolve().parent
+    candidates = [package.parent, *(prefix / "share" / package.name for prefix in package.parents)]
+    for folder in candidates:
+        if (folder / "config" / "vehicles").is_dir():
+            return folder
+    raise SymtrackError(f"the data files of {package} are missing: install the package again")
+
+
+def locate(kind: Kind, name_or_path: str | Path) -> Path:
+    """The file at that path or, failing that, the shipped one of that name."""
+    path = Path(name_or_path).expanduser()
+    if path.is_file():
+        return path
+    folder, suffix = _SHIPPED[kind]
+    shipped = {file.stem: file for file in (share_directory() / folder).glob(f"*{suffix}")}
+    if str(name_or_path) in shipped:
+        return shipped[str(name_or_path)]
+    raise SymtrackError(
+        f"{kind} '{name_or_path}' is neither a file nor a shipped name "
+        f"({', '.join(sorted(shipped))})"
+    )

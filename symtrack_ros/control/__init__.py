@@ -1,0 +1,1 @@
+"""What runs on the vehicle: estimator, control laws and the policy file."""

@@ -1,0 +1,90 @@
+"""Reads users' YAML into checked schemas, and writes files atomically."""
+
+import contextlib
+import difflib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import pydantic
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
+
+from symtrack_ros.errors import SymtrackError
+
+MAX_YAML_BYTES = 1 << 20
+_MOST_PROBLEMS_SHOWN = 5
+
+Number = Annotated[float, pydantic.Strict()]  # strict, or `true` would be read as 1
+Positive = Annotated[Number, pydantic.Field(gt=0)]
+NonNegative = Annotated[Number, pydantic.Field(ge=0)]
+Triple = tuple[Number, Number, Number]
+
+
+class Schema(pydantic.BaseModel):
+    """Base of every file's schema: immutable, finite numbers only, no unknown keys."""
+
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                close = difflib.get_close_matches(str(key).lower(), cls.model_fields, n=1)
+                known = ", ".join(cls.model_fields)
+                hint = f"did you mean '{close[0]}'?" if close else f"the keys are {known}"
+                raise ValueError(f"unknown key '{key}': {hint}")
+        return data
+
+
+SchemaT = TypeVar("SchemaT", bound=Schema)
+
+
+def validate(schema: type[SchemaT], data: object, source: str | Path) -> SchemaT:
+    """Check `data`, reporting problems in one line that starts with `source`."""
+    try:
+        return schema.model_validate(data)
+    except pydantic.ValidationError as error:
+        problems = [_describe(problem) for problem in error.errors()[:_MOST_PROBLEMS_SHOWN]]
+        raise SymtrackError(f"{source}: {'; '.join(problems)}") from None
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ")
+    if isinstance(problem["input"], str | float | int):
+        message += f" (got {problem['input']!r:.60})"
+    return f"{place.lstrip('.')}: {message}" if place else str(message)
+
+
+def read_yaml(schema: type[SchemaT], path: Path) -> SchemaT:
+    """Read YAML 1.2, in which `3e-4` is a number and a repeated key is an error."""
+    if path.stat().st_size > MAX_YAML_BYTES:
+        raise SymtrackError(f"{path}: larger than the limit of {MAX_YAML_BYTES >> 20} MiB")
+    try:
+        data = YAML(typ="safe", pure=True).load(path.read_bytes())
+    except MarkedYAMLError as error:
+        line = error.problem_mark.line + 1
+        raise SymtrackError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+    except (YAMLError, RecursionError, ValueError) as error:
+        reason = str(error).splitlines()[0]
+        raise SymtrackError(f"{path}: not YAML in UTF-8 or UTF-16: {reason}") from None
+    if not isinstance(data, dict):
+        raise SymtrackError(f"{path}: expected 'key: value' lines")
+    return validate(schema, data, path)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path to write; it becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield scratch
+        with scratch.open("rb") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

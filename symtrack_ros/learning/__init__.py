@@ -1,0 +1,1 @@
+"""Training by gradients through the simulator. The only package that imports JAX."""

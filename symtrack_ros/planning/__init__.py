@@ -1,0 +1,1 @@
+"""Missions, trajectories and differential flatness."""

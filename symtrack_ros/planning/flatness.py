@@ -1,0 +1,77 @@
+"""Differential flatness: from position and yaw to a multirotor's full state and thrusts.
+
+Yaw follows Mellinger and Kumar: the body's y axis is perpendicular to the heading. Drag,
+angular drag and translational lift are accounted for; rotor lag is left to the controller.
+"""
+
+from typing import NamedTuple
+
+from symtrack_ros.geometry import Mat3, Quaternion, Scalar, Vec3
+from symtrack_ros.geometry.scalar import sin_cos
+from symtrack_ros.vehicles.description import GRAVITY
+from symtrack_ros.vehicles.multirotor import Model, air_force, resisting_torque, thrusts_for
+from symtrack_ros.vehicles.state import Reference, State
+
+_Jet = tuple[Vec3, Vec3, Vec3]  # a vector and its first two time derivatives
+
+
+class Flat(NamedTuple):
+    """The flat outputs and their derivatives, in the world frame."""
+
+    position: Vec3
+    velocity: Vec3
+    acceleration: Vec3
+    jerk: Vec3
+    snap: Vec3
+    yaw: Scalar
+    yaw_rate: Scalar
+    yaw_acceleration: Scalar
+
+
+def reference_from_flat(model: Model, flat: Flat) -> Reference:
+    """Undefined in free fall, and where the thrust points along the heading."""
+    lifting = flat.acceleration._replace(z=flat.acceleration.z + GRAVITY)
+    sin, cos = sin_cos(flat.yaw)
+    forward, left = Vec3(cos, sin, 0.0), Vec3(-sin, cos, 0.0)
+    turn = flat.yaw_rate
+    heading = forward, left * turn, left * flat.yaw_acceleration - forward * (turn * turn)
+    # Rotors cannot push sideways, so body x is normal to one vector and body y to two.
+    normal_to_x, normal_to_y = _forces_across(model, flat, lifting)
+    y_axis = normal_to_y[0].cross(forward).unit()
+    x_axis = y_axis.cross(normal_to_x[0]).unit()
+    axes = Mat3(x_axis, y_axis, x_axis.cross(y_axis))
+
+    # Those three components stay zero, which fixes the body rate and its derivative.
+    jets = [[axes.project(term) for term in jet] for jet in (normal_to_x, normal_to_y, heading)]
+    a, b, c = (jet[0] for jet in jets)
+
+    def turning(da: Vec3, db: Vec3, dc: Vec3) -> Vec3:
+        """The w with (w × a).x = da.x, (w × b).y = db.y and (w × c).y = dc.y."""
+        determinant = b.z * c.x - b.x * c.z
+        z = (b.z * dc.y - c.z * db.y) / determinant
+        return Vec3((b.x * dc.y - c.x * db.y) / determinant, (da.x + z * a.y) / a.z, z)
+
+    rate = turning(*(jet[1] for jet in jets))
+    angular_acceleration = turning(
+        *(second + rate.cross(rate.cross(value) - first * 2.0) for value, first, second in jets)
+    )
+    thrust = model.mass * lifting.dot(axes.z) - air_force(model, axes.project(flat.velocity)).z
+    torque = model.inertia @ angular_acceleration + resisting_torque(model, rate)
+    state = State(flat.position, Quaternion.from_matrix(axes), flat.velocity, rate)
+    return Reference(state, thrusts_for(model, thrust, torque))
+
+
+def _forces_across(model: Model, flat: Flat, lifting: Vec3) -> tuple[_Jet, _Jet]:
+    """The specific force that the rotors must supply, with the drag of body x and of body y."""
+    v, a, j = flat.velocity, flat.acceleration, flat.jerk
+    speed = v.norm(1e-3)
+    speed_1 = v.dot(a) / speed
+    speed_2 = (a.dot(a) + v.dot(j) - speed_1 * speed_1) / speed
+
+    def with_drag(linear: Scalar, quadratic: Scalar) -> _Jet:
+        k = quadratic / model.mass
+        d, d_1, d_2 = linear / model.mass + k * speed, k * speed_1, k * speed_2
+        return lifting + v * d, j + a * d + v * d_1, flat.snap + j * d + a * (2.0 * d_1) + v * d_2
+
+    linear, quadratic = model.drag, model.quadratic_drag
+    return with_drag(linear.x, quadratic.x), with_drag(linear.y, quadratic.y)

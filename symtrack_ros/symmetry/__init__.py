@@ -1,0 +1,1 @@
+"""Group actions on the tracking problem, and the reductions they give."""

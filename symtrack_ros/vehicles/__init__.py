@@ -1,0 +1,1 @@
+"""Vehicle files, states and dynamics."""

@@ -1,0 +1,31 @@
+"""The state of a rigid body, and the reference that it should follow."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from symtrack_ros.geometry import Array, Quaternion, Scalar, Vec3
+
+STATE_COLUMNS = ("x", "y", "z", "qx", "qy", "qz", "qw", "vx", "vy", "vz", "wx", "wy", "wz")
+
+
+class State(NamedTuple):
+    position: Vec3  # m, world (ENU)
+    attitude: Quaternion  # body (FLU) to world
+    velocity: Vec3  # m/s, world
+    rate: Vec3  # rad/s, body
+
+    @staticmethod
+    def from_columns(columns: Sequence[Scalar]) -> State:
+        """From 13 components in the order of `STATE_COLUMNS`."""
+        x, y, z, qx, qy, qz, qw, vx, vy, vz, wx, wy, wz = columns
+        return State(Vec3(x, y, z), Quaternion(qx, qy, qz, qw), Vec3(vx, vy, vz), Vec3(wx, wy, wz))
+
+    def columns(self) -> tuple[Scalar, ...]:
+        return (*self.position, *self.attitude, *self.velocity, *self.rate)
+
+
+class Reference(NamedTuple):
+    state: State
+    action: Array  # N, (rotors, ...): the thrusts that keep the nominal vehicle on the reference
