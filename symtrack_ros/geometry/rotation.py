@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from symtrack_ros.geometry.scalar import Scalar, namespace, select, sin_cos, sqrt
+from symtrack_ros.geometry.scalar import Scalar, atan2, select, sin_cos, sqrt
 from symtrack_ros.geometry.vector import Mat3, Vec3
-
-_new = tuple.__new__
 
 
 class Quaternion(NamedTuple):
@@ -32,58 +30,56 @@ class Quaternion(NamedTuple):
         row_y = (xy + yx, 1.0 - xx + yy - zz, yz + zy, xz - zx)
         row_z = (xz + zx, yz + zy, 1.0 - xx - yy + zz, yx - xy)
         row_w = (zy - yz, xz - zx, yx - xy, 1.0 + xx + yy + zz)
-        row = select(zz < 0.0, select(xx > yy, row_x, row_y), select(xx < -yy, row_z, row_w))
+        lower, x_over_y, z_over_w = zz < 0.0, xx > yy, xx < -yy
+        row = (
+            select(lower, select(x_over_y, x, y), select(z_over_w, z, w))
+            for x, y, z, w in zip(row_x, row_y, row_z, row_w, strict=True)
+        )
         return Quaternion(*row).normalized()
 
     def __mul__(self, other: Quaternion) -> Quaternion:  # type: ignore[override]
         x, y, z, w = self
         a, b, c, d = other
-        return _new(
-            Quaternion,
-            (
+        return Quaternion(
                 w * a + x * d + y * c - z * b,
                 w * b + y * d + z * a - x * c,
                 w * c + z * d + x * b - y * a,
                 w * d - x * a - y * b - z * c,
-            ),
         )
 
     def inverse(self) -> Quaternion:
-        return _new(Quaternion, (-self.x, -self.y, -self.z, self.w))
+        return Quaternion(-self.x, -self.y, -self.z, self.w)
 
     def normalized(self) -> Quaternion:
         x, y, z, w = self
         k = 1.0 / sqrt(x * x + y * y + z * z + w * w)
-        return _new(Quaternion, (x * k, y * k, z * k, w * k))
+        return Quaternion(x * k, y * k, z * k, w * k)
 
     def turned(self, small_rotation: Vec3) -> Quaternion:
         """`self * exp(small_rotation)` to fifth order in the angle, without trigonometry."""
         half_tangent = small_rotation * (0.5 + small_rotation.dot(small_rotation) * (1 / 24))
-        return (self * _new(Quaternion, (*half_tangent, 1.0))).normalized()
+        return (self * Quaternion(*half_tangent, 1.0)).normalized()
 
     def sine_vector(self) -> Vec3:
         """The axis times the sine of the angle: `log` for small angles, and smooth everywhere."""
         k = 2.0 * self.w
-        return _new(Vec3, (self.x * k, self.y * k, self.z * k))
+        return Vec3(self.x * k, self.y * k, self.z * k)
 
     def log(self) -> Vec3:
         """The shortest rotation vector."""
-        axis, xp = Vec3(self.x, self.y, self.z), namespace(self.w)
-        sine = axis.norm()
-        return axis * (xp.copysign(2.0, self.w) * xp.arctan2(sine, abs(self.w)) / sine)
+        axis = Vec3(self.x, self.y, self.z)
+        sine, sign = axis.norm(), select(self.w < 0.0, -1.0, 1.0)
+        return axis * (2.0 * sign * atan2(sine, sign * self.w) / sine)
 
     def matrix(self) -> Mat3:
         x, y, z, w = self
         x2, y2, z2 = x + x, y + y, z + z
         xx, yy, zz, xy, xz, yz = x * x2, y * y2, z * z2, x * y2, x * z2, y * z2
         wx, wy, wz = w * x2, w * y2, w * z2
-        return _new(
-            Mat3,
-            (
-                _new(Vec3, (1.0 - yy - zz, xy + wz, xz - wy)),
-                _new(Vec3, (xy - wz, 1.0 - xx - zz, yz + wx)),
-                _new(Vec3, (xz + wy, yz - wx, 1.0 - xx - yy)),
-            ),
+        return Mat3(
+                Vec3(1.0 - yy - zz, xy + wz, xz - wy),
+                Vec3(xy - wz, 1.0 - xx - zz, yz + wx),
+                Vec3(xz + wy, yz - wx, 1.0 - xx - yy),
         )
 
 

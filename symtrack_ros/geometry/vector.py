@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from symtrack_ros.geometry.scalar import Scalar, sqrt
 
-_new = tuple.__new__  # half the cost of a named tuple's own constructor
-
 
 class Vec3(NamedTuple):
     """Write the scalar on the right of a product: an array on the left would broadcast."""
@@ -17,17 +15,17 @@ class Vec3(NamedTuple):
     z: Scalar
 
     def __add__(self, other: Vec3) -> Vec3:  # type: ignore[override]
-        return _new(Vec3, (self.x + other.x, self.y + other.y, self.z + other.z))
+        return Vec3(self.x + other.x, self.y + other.y, self.z + other.z)
 
     def __sub__(self, other: Vec3) -> Vec3:
-        return _new(Vec3, (self.x - other.x, self.y - other.y, self.z - other.z))
+        return Vec3(self.x - other.x, self.y - other.y, self.z - other.z)
 
     def __mul__(self, factor: Scalar) -> Vec3:  # type: ignore[override]
-        return _new(Vec3, (self.x * factor, self.y * factor, self.z * factor))
+        return Vec3(self.x * factor, self.y * factor, self.z * factor)
 
     def scale(self, factors: Vec3) -> Vec3:
         """Each component times its own factor."""
-        return _new(Vec3, (self.x * factors.x, self.y * factors.y, self.z * factors.z))
+        return Vec3(self.x * factors.x, self.y * factors.y, self.z * factors.z)
 
     def dot(self, other: Vec3) -> Scalar:
         return self.x * other.x + self.y * other.y + self.z * other.z
@@ -35,7 +33,7 @@ class Vec3(NamedTuple):
     def cross(self, other: Vec3) -> Vec3:
         x, y, z = self
         u, v, w = other
-        return _new(Vec3, (y * w - z * v, z * u - x * w, x * v - y * u))
+        return Vec3(y * w - z * v, z * u - x * w, x * v - y * u)
 
     def norm(self, floor: Scalar = 1e-9) -> Scalar:
         """The length, blended with `floor` so that it is positive and smooth at zero."""
@@ -59,13 +57,13 @@ class Mat3(NamedTuple):
     def __matmul__(self, vector: Vec3) -> Vec3:
         (a, d, g), (b, e, h), (c, f, i) = self
         x, y, z = vector
-        return _new(Vec3, (a * x + b * y + c * z, d * x + e * y + f * z, g * x + h * y + i * z))
+        return Vec3(a * x + b * y + c * z, d * x + e * y + f * z, g * x + h * y + i * z)
 
     def project(self, vector: Vec3) -> Vec3:
         """The transpose times `vector`: for an attitude, from the world into the body."""
         (a, b, c), (d, e, f), (g, h, i) = self
         x, y, z = vector
-        return _new(Vec3, (a * x + b * y + c * z, d * x + e * y + f * z, g * x + h * y + i * z))
+        return Vec3(a * x + b * y + c * z, d * x + e * y + f * z, g * x + h * y + i * z)
 
 
 ZERO = Vec3(0.0, 0.0, 0.0)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from symtrack_ros.geometry import Mat3, Quaternion, Scalar, Vec3
 from symtrack_ros.geometry.scalar import sin_cos
 from symtrack_ros.vehicles.description import GRAVITY
-from symtrack_ros.vehicles.multirotor import Model, air_force, resisting_torque, thrusts_for
+from symtrack_ros.vehicles.multirotor import Model, Wrench, air_force, resisting_torque, thrusts_for
 from symtrack_ros.vehicles.state import Reference, State
 
 _Jet = tuple[Vec3, Vec3, Vec3]  # a vector and its first two time derivatives
@@ -58,7 +58,7 @@ def reference_from_flat(model: Model, flat: Flat) -> Reference:
     thrust = model.mass * lifting.dot(axes.z) - air_force(model, axes.project(flat.velocity)).z
     torque = model.inertia @ angular_acceleration + resisting_torque(model, rate)
     state = State(flat.position, Quaternion.from_matrix(axes), flat.velocity, rate)
-    return Reference(state, thrusts_for(model, thrust, torque))
+    return Reference(state, thrusts_for(model, Wrench(thrust, torque)))
 
 
 def _forces_across(model: Model, flat: Flat, lifting: Vec3) -> tuple[_Jet, _Jet]:

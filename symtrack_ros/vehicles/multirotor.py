@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from symtrack_ros.geometry import ZERO, Array, Mat3, Scalar, Vec3
-from symtrack_ros.geometry.scalar import clip, sqrt, stack, unstack
+from symtrack_ros.geometry import ZERO, Mat3, Scalar, Scalars, Vec3
+from symtrack_ros.geometry.scalar import clip, dot, sqrt
 from symtrack_ros.vehicles.description import GRAVITY, Vehicle
 from symtrack_ros.vehicles.state import State
 
@@ -23,7 +24,7 @@ class RotorLag(NamedTuple):
     def of(time_constant: Scalar, period: float) -> RotorLag:
         steps = period / np.maximum(time_constant, 1e-9)
         mean, mean_square = (-np.expm1(-n * steps) / (n * steps) for n in (1, 2))
-        return RotorLag(*unstack(np.array([np.exp(-steps), mean, mean_square])))
+        return RotorLag(np.exp(-steps), mean, mean_square)
 
 
 class Model(NamedTuple):
@@ -33,8 +34,8 @@ class Model(NamedTuple):
     mass: Scalar  # kg
     inertia: Mat3  # kg m²
     inverse_inertia: Mat3
-    allocation: Array  # (4, rotors): thrusts to wrench
-    mixer: Array  # (rotors, 4): wrench to thrusts of least norm
+    allocation: Sequence[Scalars]  # 4 rows: thrusts to wrench
+    mixer: Sequence[Scalars]  # a row per rotor: wrench to thrusts of least norm
     max_thrust: Scalar  # N per rotor
     lag: RotorLag
     drag: Vec3  # N per m/s, body axes
@@ -55,10 +56,10 @@ class Model(NamedTuple):
             mass=vehicle.mass,
             inertia=Mat3(*map(Vec3._make, inertia.tolist())),
             inverse_inertia=Mat3(*map(Vec3._make, np.linalg.inv(inertia).tolist())),
-            allocation=allocation,
-            mixer=np.linalg.pinv(allocation),
+            allocation=allocation.tolist(),
+            mixer=np.linalg.pinv(allocation).tolist(),
             max_thrust=vehicle.max_thrust,
-            lag=RotorLag.of(vehicle.motor_time_constant, period),
+            lag=RotorLag(*map(float, RotorLag.of(vehicle.motor_time_constant, period))),
             drag=Vec3(*vehicle.drag),
             quadratic_drag=Vec3(*vehicle.quadratic_drag),
             angular_drag=Vec3(*vehicle.angular_drag),
@@ -75,33 +76,39 @@ class Surroundings(NamedTuple):
     angular_acceleration: Vec3 = ZERO  # rad/s², body
 
 
-def spin_rotors(model: Model, speeds: Array, thrusts: Array) -> tuple[Array, Array]:
+class Wrench(NamedTuple):
+    thrust: Scalar  # N along body z
+    torque: Vec3  # N m, body frame
+
+
+def spin_rotors(model: Model, speeds: Scalars, thrusts: Scalars) -> tuple[Scalars, Scalars]:
     """Hold a command for one step; return the new speeds and the step's mean thrusts, exactly.
 
     Speeds are in √N, so a rotor's thrust is its speed squared.
     """
-    lag = model.lag
-    # The floor keeps the square root's gradient finite.
-    target = sqrt(clip(thrusts, 1e-6 * model.max_thrust, model.max_thrust))
-    error = speeds - target
-    mean_thrusts = target * (target + error * (2.0 * lag.mean)) + error * error * lag.mean_square
-    return target + error * lag.at_end, mean_thrusts
+    lag, new_speeds, mean_thrusts = model.lag, [], []
+    for speed, target in zip(speeds, steady_speeds(model, thrusts), strict=True):
+        error = speed - target
+        new_speeds.append(target + error * lag.at_end)
+        mean_thrusts.append(
+            target * (target + error * (2.0 * lag.mean)) + error * error * lag.mean_square
+        )
+    return new_speeds, mean_thrusts
 
 
-def wrench_of(model: Model, thrusts: Array) -> tuple[Scalar, Vec3]:
-    """Total thrust (N) and body torque (N m)."""
-    thrust, *torque = unstack(model.allocation @ thrusts)
-    return thrust, Vec3(*torque)
+def steady_speeds(model: Model, thrusts: Scalars) -> Scalars:
+    floor = 1e-6 * model.max_thrust  # keeps the square root's gradient finite
+    return [sqrt(clip(thrust, floor, model.max_thrust)) for thrust in thrusts]
 
 
-def thrusts_for(model: Model, thrust: Scalar, torque: Vec3) -> Array:
+def wrench_of(model: Model, thrusts: Scalars) -> Wrench:
+    thrust, *torque = (dot(row, thrusts) for row in model.allocation)
+    return Wrench(thrust, Vec3(*torque))
+
+
+def thrusts_for(model: Model, wrench: Wrench) -> Scalars:
     """The inverse of `wrench_of`, without limits."""
-    return model.mixer @ stack((thrust, *torque))
-
-
-def rate_loop(model: Model, thrust: Scalar, rate_error: Vec3) -> Array:
-    """The rotor thrusts that an autopilot's proportional rate loop asks for."""
-    return thrusts_for(model, thrust, model.inertia @ rate_error.scale(model.rate_gain))
+    return [dot(row, (wrench.thrust, *wrench.torque)) for row in model.mixer]
 
 
 def air_force(model: Model, airspeed: Vec3) -> Vec3:
@@ -119,10 +126,10 @@ def resisting_torque(model: Model, rate: Vec3) -> Vec3:
     return rate.cross(model.inertia @ rate) + rate.scale(model.angular_drag)
 
 
-def move(model: Model, state: State, thrust: Scalar, torque: Vec3, around: Surroundings) -> State:
+def move(model: Model, state: State, wrench: Wrench, around: Surroundings) -> State:
     """One step of the rigid body under a constant rotor wrench: the midpoint rule on SE(3)."""
     period, half = model.period, 0.5 * model.period
-    position, attitude, velocity, rate = state
+    (position, attitude, velocity, rate), (thrust, torque) = state, wrench
     per_mass = 1.0 / model.mass
     pull = around.acceleration._replace(z=around.acceleration.z - GRAVITY)
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from symtrack_ros.geometry import Array, Quaternion, Scalar, Vec3
+from symtrack_ros.geometry import Quaternion, Scalar, Scalars, Vec3
 
 STATE_COLUMNS = ("x", "y", "z", "qx", "qy", "qz", "qw", "vx", "vy", "vz", "wx", "wy", "wz")
 
@@ -17,7 +16,7 @@ class State(NamedTuple):
     rate: Vec3  # rad/s, body
 
     @staticmethod
-    def from_columns(columns: Sequence[Scalar]) -> State:
+    def from_columns(columns: Scalars) -> State:
         """From 13 components in the order of `STATE_COLUMNS`."""
         x, y, z, qx, qy, qz, qw, vx, vy, vz, wx, wy, wz = columns
         return State(Vec3(x, y, z), Quaternion(qx, qy, qz, qw), Vec3(vx, vy, vz), Vec3(wx, wy, wz))
@@ -28,4 +27,4 @@ class State(NamedTuple):
 
 class Reference(NamedTuple):
     state: State
-    action: Array  # N, (rotors, ...): the thrusts that keep the nominal vehicle on the reference
+    action: Scalars  # N per rotor: the thrusts that keep the nominal vehicle on the reference

@@ -1,0 +1,1 @@
+"""The symtrack command: arguments, progress and messages."""

@@ -1,0 +1,4 @@
+"""evaluate"""
+
+
+def add_arguments(parser): ...

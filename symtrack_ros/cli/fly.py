@@ -1,0 +1,4 @@
+"""fly"""
+
+
+def add_arguments(parser): ...

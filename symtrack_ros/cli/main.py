@@ -1,0 +1,33 @@
+"""Entry point. Each command's module imports its heavy libraries only when it runs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from symtrack_ros import __version__
+from symtrack_ros.cli import evaluate, fly, plan, train
+from symtrack_ros.errors import SymtrackError
+
+COMMANDS = {"train": train, "plan": plan, "fly": fly, "evaluate": evaluate}
+INTERRUPTED = 130  # the shell's status for Ctrl-C
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="symtrack", description="Train, fly and evaluate trajectory-tracking policies."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in COMMANDS.items():
+        module.add_arguments(
+            commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        )
+    args = parser.parse_args(argv)
+    try:
+        COMMANDS[args.command].run(args)
+    except (SymtrackError, OSError) as error:
+        print(f"symtrack {args.command}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0

@@ -1,0 +1,4 @@
+"""plan"""
+
+
+def add_arguments(parser): ...

@@ -1,0 +1,74 @@
+"""Train a tracking policy for a vehicle, or resume an interrupted run."""
+
+import argparse
+import signal
+import sys
+import threading
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("vehicle", metavar="VEHICLE", help="a shipped name or a vehicle file")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.onnx")
+    parser.add_argument("--force", action="store_true", help="replace FILE; ignore any checkpoint")
+    # An option that is not given takes its default from `Settings`.
+    group = parser.add_argument_group("settings", argument_default=argparse.SUPPRESS)
+    group.add_argument("--action", choices=["rotors", "rates"], help="default: rotors")
+    group.add_argument("--seed", type=int, metavar="N", help="default: 0")
+    group.add_argument(
+        "--seeds", dest="seed_count", type=int, metavar="N", help="train N side by side"
+    )
+    group.add_argument("--steps", type=int, metavar="N", help="of the optimiser")
+    group.add_argument("--vehicles", type=int, metavar="N", help="flown at once, per seed")
+    group.add_argument("--hidden", type=int, metavar="N", help="units in each of two layers")
+    group.add_argument("--airframe-symmetry", action=argparse.BooleanOptionalAction)
+    group.add_argument(
+        "--max-error", type=float, metavar="M", help="above this the run has not learned"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from rich.progress import Progress, TextColumn
+
+    from symtrack_ros.errors import needing_extra
+    from symtrack_ros.files import validate
+    from symtrack_ros.learning.settings import Settings
+    from symtrack_ros.vehicles.description import load_vehicle
+
+    vehicle = load_vehicle(args.vehicle)
+    given = {key: value for key, value in vars(args).items() if key in Settings.model_fields}
+    settings = validate(Settings, given, "settings")
+    with needing_extra("train"):
+        from symtrack_ros.learning import trainer
+
+    # Ctrl-C stops the run between two steps, so that none is lost. A second one stops it at once.
+    stop = threading.Event()
+
+    def request_stop(number: int, frame: object) -> None:
+        stop.set()
+        signal.signal(number, signal.SIG_DFL)
+
+    signal.signal(signal.SIGINT, request_stop)
+    signal.signal(signal.SIGTERM, request_stop)
+    with Progress(*Progress.get_default_columns(), TextColumn("{task.fields[error]}")) as bar:
+        task = bar.add_task("compiling", total=None, error="")
+
+        def show(report: trainer.Report) -> None:
+            error = f"{1e3 * report.error:.1f} mm"
+            bar.update(task, description="training", completed=report.step, total=report.steps, error=error)
+
+        try:
+            results = trainer.train(
+                vehicle, args.out, settings, force=args.force, on_step=show, should_stop=stop.is_set
+            )
+        except trainer.Interrupted as stopped:
+            print(f"symtrack train: {stopped}", file=sys.stderr)
+            raise KeyboardInterrupt from None
+
+    print("On unseen references, with randomised vehicles, wind and noise:")
+    for result in results:
+        for law, score in result.scores.items():
+            print(f"  seed {result.seed} {law:9}  {score}")
+        if result.path is None:
+            print(f"  seed {result.seed} did not learn")
+    print(f"Wrote {args.out} and {trainer.curve_path(args.out)}")

@@ -1,0 +1,166 @@
+"""Flies a policy: the control loop with a clock, and with guards on everything that comes in."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, get_args
+
+from symtrack_ros.control import loop
+from symtrack_ros.control.estimator import correct
+from symtrack_ros.control.geometric import geometric_effort
+from symtrack_ros.control.observation import Effort, Observation
+from symtrack_ros.control.policy import Policy
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import IDENTITY, ZERO, Scalar, Scalars
+from symtrack_ros.geometry.layout import flatten, unflatten
+from symtrack_ros.geometry.scalar import select
+from symtrack_ros.geometry.straight_line import straight_line
+from symtrack_ros.vehicles.actions import ACTIONS
+from symtrack_ros.vehicles.state import Reference, State
+
+LawName = Literal["network", "geometric"]
+LONGEST_GAP = 0.25  # s without a step, after which the estimator starts afresh
+# A measurement this far from the prediction is a reset upstream, not a force to be estimated.
+JUMP_DISTANCE, JUMP_ANGLE = 0.05, 0.3  # m, rad
+_LARGEST = 1e9  # no state or thrust is this large; float32 features of a larger one overflow
+
+
+class Tracker:
+    """Every command that it returns is finite and in range, whatever it is given.
+
+    It steps at the policy's rate. Called more often it repeats its command; called less often
+    it predicts across the gap. An unusable measurement is replaced by the prediction, and an
+    unusable reference by a hover at the last good one.
+    """
+
+    def __init__(self, policy: Policy, law: str = "network") -> None:
+        if law not in get_args(LawName):
+            raise SymtrackError(f"the law is one of {', '.join(get_args(LawName))}, not '{law}'")
+        info, vehicle = policy.info, policy.info.vehicle
+        action = ACTIONS[info.action]
+        constants = loop.Constants.of(vehicle, action)
+        gains = info.estimator if law == "network" else info.geometric.estimator
+        self.period = vehicle.period
+        self.rejected_inputs = 0
+        self.fallback_steps = 0  # at which the network's output was unusable
+        self._network = policy.network if law == "network" else None
+
+        def begin(state: State, reference: Reference) -> tuple[loop.Memory]:
+            remembered = loop.commands_remembered(vehicle)
+            state = _shifted(state, 0.0)
+            return (loop.begin(constants.model, action, state, reference, remembered),)
+
+        def sense(memory: loop.Memory, state: State, reference: Reference, lead: Scalars) -> Any:
+            state = _shifted(state, lead[0])
+            reference = reference._replace(state=_shifted(reference.state, lead[0]))
+            estimate = memory.estimate._replace(state=_after_jump(memory.estimate.state, state))
+            memory = memory._replace(estimate=correct(gains, estimate, state))
+            return loop.observe(constants, action, memory, reference)
+
+        def geometric(seen: Observation) -> tuple[Effort]:
+            return (geometric_effort(constants, action, info.geometric.gains, seen),)
+
+        def send(memory: loop.Memory, command: Scalars) -> tuple[loop.Memory, Scalars]:
+            return loop.advance(constants, action, gains, memory, command), command
+
+        def act(memory: loop.Memory, trim: Scalars, effort: Effort) -> Any:
+            return send(memory, loop.lift(constants, action, trim, effort))
+
+        rest = State(ZERO, IDENTITY, ZERO, ZERO)
+        self._hover = Reference(rest, vehicle.hover_thrusts().tolist())
+        (memory,) = begin(rest, self._hover)
+        _, seen, trim = sense(memory, rest, self._hover, [0.0])
+        self._hover_command = memory.commands[0]
+        self._begin = straight_line(begin, rest, self._hover)
+        self._sense = straight_line(sense, memory, rest, self._hover, [0.0])
+        self._geometric = straight_line(geometric, seen)
+        self._send = straight_line(send, memory, self._hover_command)
+        self._act = straight_line(act, memory, trim, trim)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the flight so far."""
+        self._memory: list[float] = []  # flattened; it begins with the predicted state
+        self._command = self._hover_command
+        self._reference: Sequence[float] = ()
+        self._stepped_at = self._called_at = -math.inf
+
+    def step(self, time: float, state: State, reference: Reference) -> list[float]:
+        """The command for a state and a reference that both hold at `time` (s)."""
+        return self.step_flat(
+            time, state.columns(), (*reference.state.columns(), *reference.action)
+        )
+
+    def step_flat(
+        self, time: float, state: Sequence[float], reference: Sequence[float]
+    ) -> list[float]:
+        """`step` on plain floats: `STATE_COLUMNS`, followed in `reference` by the thrusts."""
+        elapsed = time - self._stepped_at
+        if -self.period < elapsed < LONGEST_GAP:
+            # Step on the sample that is nearest to each tick.
+            reach = 0.5 * min(max(time - self._called_at, 0.0), self.period)
+            steps = int((elapsed + reach) / self.period + 1e-6)
+            lead = steps * self.period - elapsed
+        else:
+            self.reset()
+            steps, lead = 1, 0.0
+        self._called_at = time
+        if steps > 0:
+            self._stepped_at = time + 0.9 * lead  # the ticks drift towards the samples' phase
+            try:
+                self._advance(steps, lead, state, reference)
+                usable = math.isfinite(sum(self._command) + sum(self._memory))
+            except (ArithmeticError, ValueError):
+                usable = False
+            if not usable:
+                self.rejected_inputs += 1
+                self.reset()
+        return list(self._command)
+
+    def _advance(
+        self, steps: int, lead: float, state: Sequence[float], reference: Sequence[float]
+    ) -> None:
+        memory = self._memory
+        for _ in range(steps - 1):
+            memory, _ = self._send(memory, self._command)
+        if not is_usable(state):
+            if not memory:
+                raise ValueError("no state to start from")
+            self.rejected_inputs += 1
+            state = memory[: len(state)]
+        if not is_usable(reference):
+            self.rejected_inputs += 1
+            reference = self._hover_at(self._reference or state)
+        self._reference = reference
+        if not memory:
+            (memory,) = self._begin(state, reference)
+        memory, seen, trim = self._sense(memory, state, reference, (lead,))
+        effort = self._network(seen) if self._network and math.hypot(*seen) < _LARGEST else None
+        if effort is None or not math.isfinite(sum(effort)):
+            self.fallback_steps += self._network is not None
+            (effort,) = self._geometric(seen)
+        self._memory, self._command = self._act(memory, trim, effort)
+
+    def _hover_at(self, columns: Sequence[float]) -> list[float]:
+        state = unflatten(self._hover.state, columns)
+        heading = state.attitude._replace(x=0.0, y=0.0).normalized()
+        return flatten((State(state.position, heading, ZERO, ZERO), self._hover.action))
+
+
+def is_usable(columns: Sequence[float]) -> bool:
+    """Whether a flattened state or reference is finite, with a quaternion of about unit length."""
+    return math.hypot(*columns) < _LARGEST and 0.5 < math.hypot(*columns[3:7]) < 2.0
+
+
+def _shifted(state: State, lead: Scalar) -> State:
+    """The pose `lead` seconds on. This also normalises the quaternion."""
+    position, attitude, velocity, rate = state
+    return State(position + velocity * lead, attitude.turned(rate * lead), velocity, rate)
+
+
+def _after_jump(predicted: State, measured: State) -> State:
+    gap, cosine = measured.position - predicted.position, (
+        predicted.attitude.inverse() * measured.attitude
+    ).w
+    surprise = gap.dot(gap) / JUMP_DISTANCE**2 + (1.0 - cosine * cosine) * (2 / JUMP_ANGLE) ** 2
+    pairs = zip(measured.columns(), predicted.columns(), strict=True)
+    return State.from_columns([select(surprise > 1.0, new, old) for new, old in pairs])

@@ -1,0 +1,53 @@
+"""A trained policy as a RotorPy controller. RotorPy itself is not imported."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from symtrack_ros.control.policy import load_policy
+from symtrack_ros.control.tracker import Tracker
+from symtrack_ros.geometry import ZERO
+from symtrack_ros.geometry.straight_line import straight_line
+from symtrack_ros.planning.flatness import Flat, reference_from_flat
+from symtrack_ros.vehicles.multirotor import Model
+
+_STATE_KEYS = ("x", "q", "v", "w")
+_FLAT_KEYS = ("x", "x_dot", "x_ddot", "x_dddot", "x_ddddot")
+# For each action, what RotorPy's matching control abstraction reads from a command.
+_OUTPUTS = {
+    "rotors": {"cmd_motor_thrusts": slice(None)},
+    "rates": {"cmd_thrust": 0, "cmd_w": slice(1, None)},
+}
+
+
+class PolicyController:
+    """Use a `rotors` policy with `cmd_motor_thrusts`, and a `rates` policy with `cmd_ctbr`.
+
+    `policy` is a shipped name or a path. `law="geometric"` flies the file's geometric controller.
+    One instance flies one vehicle, and starts afresh when `t` goes back.
+    """
+
+    def __init__(self, policy: str | Path, law: str = "network", device: str = "cpu") -> None:
+        self.policy = load_policy(policy, device)
+        self._tracker = Tracker(self.policy, law)
+        self._outputs = _OUTPUTS[self.policy.info.action]
+        model = Model.of(self.policy.info.vehicle)
+        self._flatness = straight_line(
+            lambda flat: (reference_from_flat(model, flat),), Flat(*[ZERO] * 5, 0.0, 0.0, 0.0)
+        )
+
+    def update(
+        self, t: float, state: Mapping[str, Any], flat_output: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        yaw = flat_output["yaw"], flat_output["yaw_dot"], flat_output.get("yaw_ddot", 0.0)
+        flat = np.concatenate([flat_output[key] for key in _FLAT_KEYS], dtype=float).tolist()
+        measured = np.concatenate([state[key] for key in _STATE_KEYS], dtype=float).tolist()
+        try:
+            (reference,) = self._flatness([*flat, *map(float, yaw)])
+        except (ArithmeticError, ValueError):  # free fall, or an infinite yaw
+            reference = [math.nan]
+        command = np.array(self._tracker.step_flat(float(t), measured, reference))
+        return {key: command[part] for key, part in self._outputs.items()}

@@ -1,0 +1,52 @@
+"""Starting gains from linear theory, so that training begins with a vehicle that flies."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symtrack_ros.control.estimator import EstimatorGains, Gain
+from symtrack_ros.control.geometric import Axes, Efforts, GeometricGains
+from symtrack_ros.learning.scenarios import NOISE_RANGES
+from symtrack_ros.vehicles.description import GRAVITY, Vehicle
+
+
+def _kalman(period: float, drift: list[float], noise: list[float]) -> NDArray[np.float64]:
+    """Steady-state gains (states, 2) of a chain of integrators whose first two are measured."""
+    size = len(drift)
+    transition = np.eye(size) + period * np.eye(size, k=1)
+    covariance = process = np.diag(np.square(drift)) * period
+    for _ in range(300):
+        gain = covariance[:, :2] @ np.linalg.inv(covariance[:2, :2] + np.diag(np.square(noise)))
+        covariance = transition @ (covariance - gain @ covariance[:2]) @ transition.T + process
+    return np.asarray(gain)
+
+
+def estimator_gains(vehicle: Vehicle) -> EstimatorGains:
+    position, attitude, velocity, rate = (float(np.sqrt(np.prod(span))) for span in NOISE_RANGES)
+    linear = _kalman(vehicle.period, [1e-3, 0.02, 0.5, 2.0], [position, velocity])
+    angular = _kalman(vehicle.period, [1e-3, 0.1, 5.0], [attitude, rate])
+    # Wind shows only through drag: a vehicle without any gets no wind estimate.
+    drag = vehicle.drag[0] / vehicle.mass
+    share = np.array([drag / (drag**2 + 0.02), 1 / GRAVITY]) * 0.15
+    rows = [Gain(*np.repeat(row, 2).tolist()) for row in (*linear, *angular)]
+    lasting = Gain(*np.outer(linear[2], share).ravel().tolist())
+    return EstimatorGains(*rows[:4], lasting, *rows[4:], leak=(1.0, 2.0, 2.0))
+
+
+def geometric_gains(vehicle: Vehicle) -> GeometricGains:
+    """A cascade whose loops are each slower than the lag inside them."""
+    rotor_lag = min(vehicle.motor_time_constant, 0.03)
+    boost = max(vehicle.motor_time_constant / 0.03, 1.0)  # shortens the rotors' lag to that
+    rate = 0.7 / (rotor_lag + vehicle.delay + vehicle.period + 0.01)
+    lead = vehicle.motor_time_constant + boost * vehicle.delay + vehicle.period
+    return GeometricGains(
+        position=Axes(rate**2 / 20, boost * rate**2 / 5),
+        velocity=Axes(rate / 3.5, boost * rate * 0.7),
+        attitude=Axes(boost * rate**2 / 1.8, boost * rate**2 / 8),
+        rate=Axes(boost * rate, boost * rate / 2),
+        disturbance_lead=Axes(0.1, 0.03),
+        reference_lead=Axes(lead, lead),
+        thrust_lead=lead,
+        rotors=Efforts(*[boost - 0.9] * 3),
+        in_transit=Efforts(0.3, 0.3, 0.3),
+        smoothing=Efforts(0.2, 0.2, 0.2),
+    )

@@ -1,0 +1,76 @@
+"""The two control laws as things to be learned: their parameters, and where those start."""
+
+from typing import Protocol
+
+import jax.numpy as jnp
+import numpy as np
+from numpy.random import Generator
+
+from symtrack_ros.control.geometric import geometric_effort
+from symtrack_ros.control.loop import Constants
+from symtrack_ros.control.observation import FEATURES, WIDTHS, Effort, Observation, features
+from symtrack_ros.geometry import Array, Vec3
+from symtrack_ros.learning import initial, network
+from symtrack_ros.learning.network import Weights
+from symtrack_ros.learning.rollout import Gains
+from symtrack_ros.symmetry.airframe import Symmetry
+from symtrack_ros.vehicles.actions import Action
+from symtrack_ros.vehicles.description import Vehicle
+
+Matrices = tuple[Array, ...]
+
+
+class Learnable(Protocol):
+    name: str
+    gains: Gains  # before training
+
+    def initial_weights(self, rng: Generator) -> Matrices: ...
+
+    def weights(self, parameters: Matrices) -> Matrices:
+        """What `effort` takes. The map is linear and self-adjoint, so it serves gradients too."""
+
+    def effort(self, constants: Constants, gains: Gains, weights: Matrices, seen: Observation) -> Effort: ...
+
+
+class GeometricLaw:
+    name = "geometric"
+
+    def __init__(self, vehicle: Vehicle, action: Action) -> None:
+        self._action = action
+        self.gains = Gains(initial.estimator_gains(vehicle), initial.geometric_gains(vehicle))
+
+    def initial_weights(self, rng: Generator) -> Matrices:
+        return ()
+
+    def weights(self, parameters: Matrices) -> Matrices:
+        return ()
+
+    def effort(self, constants: Constants, gains: Gains, weights: Matrices, seen: Observation) -> Effort:
+        return geometric_effort(constants, self._action, gains.law, seen)
+
+
+class NetworkLaw:
+    name = "network"
+
+    def __init__(self, vehicle: Vehicle, action: Action, group: list[Symmetry], hidden: int):
+        self._representations = network.representations(group, hidden)
+        geometric = GeometricLaw(vehicle, action)
+        self.gains = Gains(geometric.gains.estimator, ())
+        # The geometric law's slope at hover, from one small nudge per feature.
+        ends = np.cumsum([WIDTHS[kind] for kind, _ in FEATURES.values()])
+        nudges = np.split(1e-6 * np.diag(network.INPUT_SIZES[:-1]), ends[:-1])
+        seen = Observation._make(Vec3(*rows) if len(rows) == 3 else rows for rows in nudges)
+        nudged = geometric.effort(Constants.of(vehicle, action), geometric.gains, (), seen)
+        self._slope = 1e6 * np.array(nudged)
+
+    def initial_weights(self, rng: Generator) -> Matrices:
+        weights = network.random_weights(rng, self._representations)
+        weights.last[:, len(weights.second) : -1] = self._slope
+        return tuple(weights)
+
+    def weights(self, parameters: Matrices) -> Matrices:
+        symmetric = network.symmetrized(Weights(*parameters), self._representations)
+        return tuple(network.in_units(symmetric))
+
+    def effort(self, constants: Constants, gains: Gains, weights: Matrices, seen: Observation) -> Effort:
+        return jnp.unstack(network.forward(Weights(*weights), features(seen)))

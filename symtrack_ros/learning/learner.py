@@ -1,0 +1,120 @@
+"""Optimises one control law for several seeds side by side."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from symtrack_ros.control import loop
+from symtrack_ros.geometry import Array
+from symtrack_ros.geometry.layout import flatten, unflatten
+from symtrack_ros.learning import compiler, rollout, soap
+from symtrack_ros.learning.episodes import Episodes, Window
+from symtrack_ros.learning.laws import Learnable, Matrices
+from symtrack_ros.learning.rollout import Cost, Errors, Gains, Task
+from symtrack_ros.learning.settings import Settings
+from symtrack_ros.vehicles.actions import ACTIONS
+from symtrack_ros.vehicles.description import Vehicle
+
+GAIN_RATE, WEIGHT_RATE = 0.03, 0.01  # peak learning rates; gains are tuned by their logarithms
+WARM_UP = 20  # steps
+CLIP = 1.5  # times the usual gradient norm
+COST = Cost()
+
+
+class Progress(NamedTuple):
+    """All that one seed has learned, and all that it needs to go on."""
+
+    parameters: Matrices  # the gains' log factors as one row, then the law's matrices
+    moments: tuple[soap.Moments, ...]
+    usual_norm: Array
+    flights: Array  # (rows, vehicles), as the last window left them
+    lost: Array  # (vehicles,)
+
+
+class Learner:
+    def __init__(self, law: Learnable, vehicle: Vehicle, settings: Settings, episodes: Episodes):
+        action = ACTIONS[settings.action]
+        constants = loop.Constants.of(vehicle, action)
+        remembered = loop.commands_remembered(vehicle)
+        task = Task(action, law.effort, remembered, constants, law.gains, *episodes.examples)
+        self.law, self._steps = law, settings.steps
+        self._initial_gains = np.array(flatten(law.gains))
+        self._shared = np.float32(flatten(constants)), np.float32(COST)
+        flights = np.zeros((len(flatten(task.example_flight())), settings.vehicles), np.float32)
+        self.runs = [self._fresh(seed, flights) for seed in settings.seeds]
+        windows = [episodes.window(0, settings.vehicles)] * len(self.runs)
+        self._gradient = compiler.compiled(
+            f"{law.name} {settings.action} {remembered} {len(vehicle.rotors)}",
+            jax.vmap(functools.partial(rollout.gradient, task), (0, 0, 0, 0, None, None)),
+            *self._arguments(self.runs, windows),
+        )
+
+    def _fresh(self, seed: int, flights: Array) -> Progress:
+        weights = self.law.initial_weights(np.random.default_rng(seed))
+        parameters = np.zeros((1, len(self._initial_gains))), *weights
+        moments = tuple(map(soap.Moments.zeros, parameters))
+        return Progress(parameters, moments, np.zeros(()), flights, np.zeros(flights.shape[1], bool))
+
+    def _gain_values(self, run: Progress) -> Array:
+        return self._initial_gains * np.exp(run.parameters[0][0])
+
+    def gains(self, run: Progress) -> Gains:
+        return unflatten(self.law.gains, self._gain_values(run).tolist())
+
+    def weights(self, run: Progress) -> Matrices:
+        return self.law.weights(run.parameters[1:])
+
+    def _arguments(self, runs: Sequence[Progress], windows: Sequence[Window]) -> tuple[Array, ...]:
+        per_seed = [
+            (
+                self._gain_values(run),
+                self.weights(run),
+                run.flights,
+                (window.conditions, window.moments, window.restart | run.lost),
+            )
+            for run, window in zip(runs, windows, strict=True)
+        ]
+        return *jax.tree.map(lambda *arrays: np.array(arrays, np.float32), *per_seed), *self._shared
+
+    def fly(
+        self, runs: Sequence[Progress], windows: Sequence[Window]
+    ) -> list[tuple[Progress, Matrices, Errors]]:
+        """For each seed: the flights one window on, the gradient in its parameters, the errors."""
+        results = jax.device_get(self._gradient(*self._arguments(runs, windows)))
+        outcomes = []
+        for index, run in enumerate(runs):
+            for_gains, for_weights, flights, rows = jax.tree.map(lambda x, i=index: x[i], results)
+            errors = Errors(*rows)
+            gradients = (for_gains * self._gain_values(run))[None], *self.law.weights(for_weights)
+            outcomes.append((run._replace(flights=flights, lost=errors.lost()), gradients, errors))
+        return outcomes
+
+    def learn(self, step: int, windows: Sequence[Window]) -> list[float]:
+        """Take one optimiser step per seed; return each one's median position error (m)."""
+        outcomes = self.fly(self.runs, windows)
+        self.runs = [self._descend(run, gradients, step) for run, gradients, _ in outcomes]
+        return [float(np.median(errors.position) ** 0.5) for *_, errors in outcomes]
+
+    def _descend(self, run: Progress, gradients: Matrices, step: int) -> Progress:
+        norm = np.sqrt(sum(np.square(gradient, dtype=float).sum() for gradient in gradients))
+        if not 0 < norm < np.inf:
+            return run
+        usual = run.usual_norm or norm
+        clipped = min(norm, CLIP * usual)
+        schedule = min(1.0, (step + 1) / WARM_UP) * (1.0 - step / self._steps)
+        rates = GAIN_RATE, *[WEIGHT_RATE] * (len(gradients) - 1)
+        parameters, moments = [], []
+        for matrix, state, gradient, rate in zip(
+            run.parameters, run.moments, gradients, rates, strict=True
+        ):
+            direction, state = soap.direction(state, gradient * (clipped / norm), step)
+            parameters.append(matrix + schedule * rate * direction)
+            moments.append(state)
+        return run._replace(
+            parameters=tuple(parameters),
+            moments=tuple(moments),
+            usual_norm=0.95 * usual + 0.05 * clipped,
+        )

@@ -1,0 +1,200 @@
+"""One window of closed-loop flight for a batch of vehicles, its cost, and the cost's gradient.
+
+Trees cross the loop's boundary as single arrays of rows, which runs several times faster than
+a hundred separate ones. Every number of the vehicle is an argument, so none needs a recompile.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from symtrack_ros.control import loop
+from symtrack_ros.control.estimator import EstimatorGains
+from symtrack_ros.control.loop import Constants, Memory
+from symtrack_ros.control.observation import Effort, Observation
+from symtrack_ros.geometry import ZERO, Array
+from symtrack_ros.geometry.layout import flatten, unflatten
+from symtrack_ros.learning.episodes import Conditions, Moment, Window
+from symtrack_ros.vehicles import plant
+from symtrack_ros.vehicles.actions import Action
+from symtrack_ros.vehicles.multirotor import Surroundings
+from symtrack_ros.vehicles.plant import Actuators
+from symtrack_ros.vehicles.state import State
+
+
+class Gains(NamedTuple):
+    """The positive numbers that are tuned, as opposed to a network's weights."""
+
+    estimator: EstimatorGains
+    law: Any
+
+
+class Flight(NamedTuple):
+    """One vehicle, between two steps."""
+
+    state: State
+    actuators: Actuators
+    memory: Memory
+
+
+class Errors(NamedTuple):
+    """Mean squares over a window, for each vehicle."""
+
+    position: Array  # m²
+    velocity: Array
+    rate: Array
+    yaw: Array
+    chatter: Array  # of the change in effort from step to step
+    outlook: Array  # m²: the position error a moment after the window, standing in for the future
+
+    def lost(self) -> Array:
+        """More than 4 m off, spinning at over 20 rad/s, or not finite."""
+        return ~((self.position < 4.0**2) & (self.rate < 20.0**2))
+
+
+class Task(NamedTuple):
+    """The structure of a rollout. Only the shapes of the example trees are used."""
+
+    action: Action
+    law: Callable[[Constants, Gains, tuple[Array, ...], Observation], Effort]
+    remembered: int
+    constants: Constants
+    gains: Gains
+    conditions: Conditions
+    moment: Moment
+
+    def start(self, constants: Constants, conditions: Conditions, moment: Moment) -> Flight:
+        goal, offset = moment.reference.state, conditions.start
+        state = State(
+            goal.position + offset.position,
+            goal.attitude * offset.attitude,
+            goal.velocity + offset.velocity,
+            goal.rate + offset.rate,
+        )
+        memory = loop.begin(constants.model, self.action, state, moment.reference, self.remembered)
+        actuators = Actuators.steady(conditions.plant, self.action, memory.commands[0], state.rate)
+        return Flight(state, actuators, memory)
+
+    def example_flight(self) -> Flight:
+        return self.start(self.constants, self.conditions, self.moment)
+
+
+def _stack(tree: object, like: Array) -> Array:
+    return jnp.stack([jnp.broadcast_to(leaf, like.shape) for leaf in flatten(tree)])
+
+
+def _step(
+    task: Task,
+    constants: Constants,
+    gains: Gains,
+    weights: tuple[Array, ...],
+    conditions: Conditions,
+    flight: Flight,
+    moment: Moment,
+) -> tuple[Flight, tuple[object, ...]]:
+    action, (state, actuators, memory), goal = task.action, flight, moment.reference.state
+    scaled = (a.scale(b) for a, b in zip(moment.noise, conditions.noise_level, strict=True))
+    measured = plant.measure(state, plant.Noise(*scaled))
+    law = functools.partial(task.law, constants, gains, weights)
+    memory, _ = loop.step(constants, action, gains.estimator, law, memory, measured, moment.reference)
+    command, previous = memory.commands[:2]
+    difference = [now - before for now, before in zip(command, previous, strict=True)]
+    change = loop.excess(action.demand_of(constants.model, difference), [0.0] * 4, constants.units)
+    errors = (
+        state.position - goal.position,
+        state.velocity - goal.velocity,
+        state.rate - goal.rate,
+        2.0 * (goal.attitude.inverse() * state.attitude).z,
+        change,
+    )
+    around = Surroundings(moment.wind, ZERO, moment.buffeting)
+    state, actuators = plant.step(conditions.plant, action, state, actuators, command, around)
+    return Flight(state, actuators, memory), errors
+
+
+def fly(
+    task: Task,
+    gains: Array,
+    weights: tuple[Array, ...],
+    constants: Array,
+    flights: Array,
+    window: Window,
+    look_ahead: float,
+) -> tuple[Array, Errors]:
+    """Advance `flights` (rows, vehicles) through a window. `gains` is (rows, vehicles) too."""
+    moments, lanes = window.moments.transpose(1, 2, 0), window.conditions[0]
+
+    def unpack(example: Any, rows: Array) -> Any:
+        return unflatten(example, jnp.unstack(rows))
+
+    def fixed() -> tuple[Constants, Conditions]:
+        return unpack(task.constants, constants), unpack(task.conditions, window.conditions)
+
+    fresh = task.start(*fixed(), unpack(task.moment, moments[0]))
+
+    # Recomputing a step on the way back is faster than storing its intermediate values.
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def step(rows: Array, moment: Array) -> tuple[Array, Array]:
+        known, conditions = fixed()
+        flight, errors = _step(
+            task,
+            known,
+            unpack(task.gains, gains),
+            weights,
+            conditions,
+            unpack(fresh, rows),
+            unpack(task.moment, moment),
+        )
+        return _stack(flight, lanes), _stack(errors, lanes)
+
+    flights = jnp.where(window.restart > 0, _stack(fresh, lanes), flights)
+    flights, errors = jax.lax.scan(step, flights, moments)
+    squares = jnp.split(jnp.mean(errors**2, axis=0), [3, 6, 9, 10])
+    outlook = (errors[-1, :3] + look_ahead * errors[-1, 3:6]) ** 2
+    return flights, Errors(*(part.sum(axis=0) for part in (*squares, outlook)))
+
+
+class Cost(NamedTuple):
+    """The position error, in m, that is as bad as one unit of each other error."""
+
+    velocity: float = 0.03
+    rate: float = 0.001
+    yaw: float = 0.15
+    chatter: float = 0.05
+    outlook: float = 0.55
+    look_ahead: float = 0.15  # s
+    floor: float = 0.004  # m: errors well under this are not worth chasing
+    # Under 1/2, so that recovering from metres away does not drown out the millimetres.
+    power: float = 0.25
+
+    def __call__(self, errors: Errors) -> Array:
+        weights = 1.0, self.velocity, self.rate, self.yaw, self.chatter, self.outlook
+        total = sum(weight**2 * error for weight, error in zip(weights, errors, strict=True))
+        return jnp.mean((total + self.floor**2) ** self.power)
+
+
+def gradient(
+    task: Task,
+    gains: Array,
+    weights: tuple[Array, ...],
+    flights: Array,
+    window: tuple[Array, ...],
+    constants: Array,
+    cost: Array,
+) -> tuple[Array, tuple[Array, ...], Array, Array]:
+    """The cost's gradients in `gains` and `weights`, the flights afterwards, and their errors."""
+    objective = Cost(*cost)
+
+    def value(gains: Array, weights: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
+        # With a copy of the gains per vehicle, the loop sums nothing across the batch.
+        copies = jnp.broadcast_to(gains[:, None], (len(gains), flights.shape[1]))
+        after, errors = fly(
+            task, copies, weights, constants, flights, Window(*window), objective.look_ahead
+        )
+        return objective(errors), (after, jnp.stack(errors))
+
+    (for_gains, for_weights), results = jax.grad(value, (0, 1), has_aux=True)(gains, weights)
+    return for_gains, for_weights, *results

@@ -1,0 +1,153 @@
+"""The random references, vehicles, weather and starts that a policy is trained on.
+
+Every range is relative to the vehicle or to gravity, so one recipe serves every airframe.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from symtrack_ros.geometry import Array, Mat3, Quaternion, Vec3
+from symtrack_ros.planning.flatness import Flat, reference_from_flat
+from symtrack_ros.vehicles.description import GRAVITY, Vehicle
+from symtrack_ros.vehicles.multirotor import Model, RotorLag
+from symtrack_ros.vehicles.plant import Noise, Plant, delay_shares
+from symtrack_ros.vehicles.state import Reference
+
+# Standard deviations per axis, drawn log-uniformly: motion capture with an onboard filter.
+NOISE_RANGES = Noise(
+    position=(3e-4, 3e-3), attitude=(1.5e-3, 0.012), velocity=(6e-3, 0.05), rate=(0.01, 0.08)
+)
+MASS_SPREAD = 0.25
+RECOVERY_SHARE = 0.25  # of episodes start far from the reference
+
+
+class Offset(NamedTuple):
+    """A start, relative to the reference."""
+
+    position: Vec3
+    attitude: Quaternion
+    velocity: Vec3
+    rate: Vec3
+
+
+def _log_uniform(rng: Generator, low: float, high: float, shape: int | tuple[int, ...]) -> Array:
+    return np.exp(rng.uniform(np.log(low), np.log(high), shape))
+
+
+def _in_ball(rng: Generator, radius: Array) -> Vec3:
+    length = radius * np.sqrt(rng.uniform(size=len(radius)))
+    return Vec3(*rng.normal(size=(3, len(radius)))).unit() * length
+
+
+def _waves(amplitude: Array, frequency: Array, phase: Array, times: Array, orders: int) -> Array:
+    """Sums of sinusoids and their derivatives: (terms, axes, n) to (orders, axes, n × times)."""
+    amplitude, frequency, phase = (np.float32(x)[..., None] for x in (amplitude, frequency, phase))
+    angle = frequency * np.float32(times) + phase
+    sin, cos = np.sin(angle), np.cos(angle)
+    terms = (
+        amplitude * (-1) ** (order // 2) * frequency**order * (cos if order % 2 else sin)
+        for order in range(orders)
+    )
+    return [term.sum(axis=0).reshape(term.shape[1], -1) for term in terms]
+
+
+def references(rng: Generator, vehicle: Vehicle, count: int, times: NDArray[np.float64]) -> Reference:
+    """Sums of sinusoids, from a hover to what the rotors allow. One after another."""
+    model, shape = Model.of(vehicle), (2, 4, count)
+    frequency = _log_uniform(rng, 0.5, 4.5, shape)
+    frequency[:, 3] *= 0.5
+    phase = rng.uniform(0, 2 * np.pi, shape)
+    peak_acceleration = np.array([0.75 * GRAVITY, 0.75 * GRAVITY, 0.3 * GRAVITY, 2.0])[:, None]
+    peak_speed = np.array([3.5, 3.5, 1.5, 1.5])[:, None]
+    share = rng.dirichlet((0.6, 0.6), (4, count)).transpose(2, 0, 1) * rng.uniform(size=shape[1:])**0.5
+    amplitude = share * np.minimum(peak_acceleration / frequency**2, peak_speed / frequency)
+    amplitude *= np.clip(rng.uniform(-0.1, 1.5, count), 0.0, 1.0)
+
+    def sample(times: NDArray[np.float64]) -> Reference:
+        derivatives = _waves(amplitude, frequency, phase, times, 5)
+        flat = Flat(*(Vec3(*d[:3]) for d in derivatives), *(d[3] for d in derivatives[:3]))
+        return reference_from_flat(model, flat)
+
+    # Shrink those that leave a heavy vehicle no thrust for feedback.
+    hover = vehicle.hover_thrusts()[:, None, None]
+    ceiling = hover + 0.45 * (vehicle.max_thrust - hover)
+    for _ in range(8):
+        thrusts = sample(times[:: math.ceil(0.15 / vehicle.period)]).action
+        thrusts = np.reshape(thrusts, (len(hover), count, -1))
+        too_hard = ((thrusts > ceiling) | (thrusts < 0.35 * hover)).any(axis=(0, 2))
+        if not too_hard.any():
+            break
+        amplitude[..., too_hard] *= 0.75
+    return sample(times)
+
+
+def longest_delay(vehicle: Vehicle) -> float:
+    return vehicle.delay + max(0.6 * vehicle.delay, 0.005)
+
+
+def plants(rng: Generator, vehicle: Vehicle, count: int) -> Plant:
+    """Vehicles that the file could plausibly describe, with effects that it may leave out."""
+
+    def factor(spread: float, *axes: int) -> Array:
+        return _log_uniform(rng, 1 / (1 + spread), 1 + spread, (*axes, count))
+
+    def unlisted(most: float) -> Array:
+        return most * rng.uniform(size=count) ** 2
+
+    def air(listed: Vec3, most_unlisted: float) -> Vec3:
+        extra = Vec3(1.0, 1.0, 1.0) * (0.0 if any(listed) else unlisted(most_unlisted))
+        return (listed + extra).scale(Vec3(*factor(0.1, 3))) * factor(0.3)
+
+    nominal, mass = Model.of(vehicle), vehicle.mass
+    headroom = vehicle.max_thrust / vehicle.hover_thrusts().max()
+    stretch = np.sqrt(factor(0.2) * factor(0.08, 3))
+    stretch = stretch[:, None] * stretch
+
+    def matrix(nominal: Mat3, factors: Array) -> Mat3:
+        return Mat3(*map(Vec3._make, np.array(nominal)[..., None] * factors))
+
+    lag = vehicle.motor_time_constant * factor(0.3) + unlisted(0.005)
+    model = nominal._replace(
+        mass=mass * np.minimum(factor(MASS_SPREAD), 0.8 * headroom),
+        inertia=matrix(nominal.inertia, stretch),
+        inverse_inertia=matrix(nominal.inverse_inertia, 1 / stretch),
+        lag=RotorLag.of(lag, vehicle.period),
+        drag=air(nominal.drag, 0.5 * mass),
+        quadratic_drag=air(nominal.quadratic_drag, 0.02 * mass),
+        angular_drag=air(nominal.angular_drag, 1.5 * vehicle.inertia[0][0]),
+        translational_lift=nominal.translational_lift * factor(0.3)
+        if nominal.translational_lift
+        else unlisted(0.03 * mass),
+        rate_gain=nominal.rate_gain.scale(Vec3(*factor(0.15, 3))) * factor(0.5),
+    )
+    longest = longest_delay(vehicle) * vehicle.control_rate
+    delay = rng.uniform(0.4 * vehicle.delay * vehicle.control_rate, longest, count)
+    shares = delay_shares(delay, longest)
+    return Plant(model, list(factor(0.06, len(vehicle.rotors))), shares, unlisted(3.0))
+
+
+def weather(rng: Generator, count: int, times: NDArray[np.float64]) -> tuple[Vec3, Vec3]:
+    """Wind (m/s) and the angular acceleration (rad/s²) that gusts cause, episode after episode."""
+    shape = (2, 6, count)
+    roughness = np.clip(rng.uniform(-0.5, 1.0, count), 0.0, None)
+    amplitude = rng.uniform(size=shape) * roughness * np.array([1.2, 1.2, 0.5, 0.5, 0.5, 0.1])[:, None]
+    frequency = _log_uniform(rng, 0.4, 5.0, shape)
+    (gusts,) = _waves(amplitude, frequency, rng.uniform(0, 2 * np.pi, shape), times, 1)
+    steady = _in_ball(rng, 5.0 * roughness).scale(Vec3(1.0, 1.0, 0.1))
+    return Vec3(*(gusts[:3] + np.repeat(steady, len(times), axis=1))), Vec3(*gusts[3:])
+
+
+def noise_levels(rng: Generator, count: int) -> Noise:
+    return Noise(*(Vec3(1.0, 1.0, 1.0) * _log_uniform(rng, *span, count) for span in NOISE_RANGES))
+
+
+def offsets(rng: Generator, count: int, far_share: float) -> Offset:
+    size = np.where(rng.uniform(size=count) < far_share, 1.0, 0.03 * rng.uniform(size=count))
+    tilt = _in_ball(rng, size).scale(Vec3(1.4, 1.4, 0.0))
+    yaw = Vec3(0.0, 0.0, size * rng.uniform(-np.pi, np.pi, count) * rng.uniform(size=count))
+    attitude = Quaternion.exp(yaw) * Quaternion.exp(tilt)
+    return Offset(_in_ball(rng, 2.5 * size), attitude, _in_ball(rng, 2.5 * size), _in_ball(rng, 2.0 * size))
