@@ -1,19 +1,16 @@
 """The one exception that users are meant to read."""
 
-import contextlib
-from collections.abc import Iterator
+import importlib.util
 
 
 class SymtrackError(Exception):
     """Bad input or a failed job. The message names the cause and is shown without a traceback."""
 
 
-@contextlib.contextmanager
-def needing_extra(extra: str) -> Iterator[None]:
-    """Turn a failed import into advice on what to install."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise SymtrackError(
-            f"{error.name} is not installed: it comes with `pip install '.[{extra}]'`"
-        ) from None
+def require_modules(*modules: str, extra: str) -> None:
+    """Say what to install if an optional dependency is missing. Nothing is imported."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise SymtrackError(
+                f"{module} is not installed: in the checkout, run pip install '.[{extra}]'"
+            )

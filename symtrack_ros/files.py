@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import os
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -51,6 +52,11 @@ def validate(schema: type[SchemaT], data: object, source: str | Path) -> SchemaT
         raise SymtrackError(f"{source}: {'; '.join(problems)}") from None
 
 
+def validate_subset(schema: type[SchemaT], data: Mapping[str, Any], source: str) -> SchemaT:
+    """`validate` on those entries of `data` that the schema has."""
+    return validate(schema, {key: data[key] for key in schema.model_fields if key in data}, source)
+
+
 def _describe(problem: Mapping[str, Any]) -> str:
     place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
     message = problem["msg"].removeprefix("Value error, ")
@@ -93,3 +99,9 @@ def replacing(path: Path) -> Iterator[Path]:
 def refuse_to_overwrite(path: Path, force: bool) -> None:
     if path.exists() and not force:
         raise SymtrackError(f"{path} exists already: choose another name, or pass --force")
+
+
+def new_flight_folder(namespace: str) -> Path:
+    """flights/DATE_TIME, and the namespace so that vehicles launched together do not collide."""
+    suffix = namespace.rstrip("/").replace("/", "_")
+    return Path("flights", time.strftime("%Y-%m-%d_%H-%M-%S") + suffix)

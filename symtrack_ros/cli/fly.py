@@ -1,4 +1,35 @@
-"""fly"""
+"""Fly a mission in PyBullet through the ROS 2 nodes, and report on it. Always a simulation."""
+
+import argparse
+import signal
 
 
-def add_arguments(parser): ...
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("mission", metavar="MISSION", help="a shipped name or a mission file")
+    parser.add_argument("--policy", required=True, help="a shipped name or a policy file")
+    # An option that is not given takes its default from `SimulationOptions`.
+    group = parser.add_argument_group("simulation", argument_default=argparse.SUPPRESS)
+    group.add_argument("--out", metavar="DIR", help="default: flights/DATE_TIME")
+    group.add_argument("--force", action="store_true", help="replace an earlier flight in DIR")
+    group.add_argument("--vehicle", help="refuse a policy that was trained for any other")
+    group.add_argument("--law", choices=["network", "geometric"], help="default: network")
+    group.add_argument("--device", choices=["cpu", "cuda"], help="default: cpu")
+    group.add_argument("--real-time", action="store_true", help="default: lockstep")
+    group.add_argument("--window", action="store_true", help="show PyBullet's window")
+    group.add_argument("--wind", type=float, nargs=3, metavar=("X", "Y", "Z"), help="m/s")
+    group.add_argument("--noise", type=float, help="odometry noise; 1, the default, is typical")
+    group.add_argument("--seed", type=int, help="of the noise")
+    group.add_argument("--namespace", help="of every node and topic")
+    group.add_argument("--domain", type=int, help="the ROS domain; default: an unused one")
+
+
+def run(args: argparse.Namespace) -> None:
+    from symtrack_ros.errors import require_modules
+    from symtrack_ros.files import validate_subset
+    from symtrack_ros.nodes import graph, runner
+
+    require_modules("rclpy", extra="ros")
+    flight = graph.simulation(validate_subset(graph.SimulationOptions, vars(args), "options"))
+    print(flight.announcement, flush=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the nodes are ended too
+    print(runner.run(flight))

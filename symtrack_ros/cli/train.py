@@ -15,31 +15,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("settings", argument_default=argparse.SUPPRESS)
     group.add_argument("--action", choices=["rotors", "rates"], help="default: rotors")
     group.add_argument("--seed", type=int, metavar="N", help="default: 0")
-    group.add_argument(
-        "--seeds", dest="seed_count", type=int, metavar="N", help="train N side by side"
-    )
+    group.add_argument("--seeds", type=int, metavar="N", help="train N side by side")
     group.add_argument("--steps", type=int, metavar="N", help="of the optimiser")
     group.add_argument("--vehicles", type=int, metavar="N", help="flown at once, per seed")
     group.add_argument("--hidden", type=int, metavar="N", help="units in each of two layers")
-    group.add_argument("--airframe-symmetry", action=argparse.BooleanOptionalAction)
+    group.add_argument(
+        "--airframe-symmetry", action=argparse.BooleanOptionalAction, help="default: on"
+    )
     group.add_argument(
         "--max-error", type=float, metavar="M", help="above this the run has not learned"
     )
 
 
 def run(args: argparse.Namespace) -> None:
-    from rich.progress import Progress, TextColumn
-
-    from symtrack_ros.errors import needing_extra
-    from symtrack_ros.files import validate
+    from symtrack_ros.errors import require_modules
+    from symtrack_ros.files import validate_subset
     from symtrack_ros.learning.settings import Settings
     from symtrack_ros.vehicles.description import load_vehicle
 
     vehicle = load_vehicle(args.vehicle)
-    given = {key: value for key, value in vars(args).items() if key in Settings.model_fields}
-    settings = validate(Settings, given, "settings")
-    with needing_extra("train"):
-        from symtrack_ros.learning import trainer
+    settings = validate_subset(Settings, vars(args), "options")
+    require_modules("jax", "onnx", "rich", extra="train")
+    from rich.progress import Progress, TextColumn
+
+    from symtrack_ros.learning import trainer
 
     # Ctrl-C stops the run between two steps, so that none is lost. A second one stops it at once.
     stop = threading.Event()
@@ -55,7 +54,9 @@ def run(args: argparse.Namespace) -> None:
 
         def show(report: trainer.Report) -> None:
             error = f"{1e3 * report.error:.1f} mm"
-            bar.update(task, description="training", completed=report.step, total=report.steps, error=error)
+            bar.update(
+                task, description="training", completed=report.step, total=report.steps, error=error
+            )
 
         try:
             results = trainer.train(

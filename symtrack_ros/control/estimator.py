@@ -9,7 +9,14 @@ from typing import NamedTuple
 
 from symtrack_ros.geometry import Scalar, Scalars, Vec3
 from symtrack_ros.geometry.scalar import clip
-from symtrack_ros.vehicles.multirotor import Model, Surroundings, Wrench, move, spin_rotors, wrench_of
+from symtrack_ros.vehicles.multirotor import (
+    Model,
+    Surroundings,
+    Wrench,
+    move,
+    spin_rotors,
+    wrench_of,
+)
 from symtrack_ros.vehicles.state import State
 
 THRUST_GAIN_RANGE = (0.5, 2.0)

@@ -54,7 +54,9 @@ FEATURES: dict[str, Feature] = {
 }
 
 WIDTHS = {"scalar": 1, "vector": 3, "axial": 3, "effort": 4}
-FEATURE_NAMES = [f"{name}[{i}]" for name, (kind, _) in FEATURES.items() for i in range(WIDTHS[kind])]
+FEATURE_NAMES = [
+    f"{name}[{i}]" for name, (kind, _) in FEATURES.items() for i in range(WIDTHS[kind])
+]
 
 
 def features(observation: Observation) -> Scalars:

@@ -15,13 +15,12 @@ from symtrack_ros.geometry.layout import flatten, unflatten
 from symtrack_ros.geometry.scalar import select
 from symtrack_ros.geometry.straight_line import straight_line
 from symtrack_ros.vehicles.actions import ACTIONS
-from symtrack_ros.vehicles.state import Reference, State
+from symtrack_ros.vehicles.state import LARGEST, Reference, State, is_usable
 
 LawName = Literal["network", "geometric"]
 LONGEST_GAP = 0.25  # s without a step, after which the estimator starts afresh
 # A measurement this far from the prediction is a reset upstream, not a force to be estimated.
 JUMP_DISTANCE, JUMP_ANGLE = 0.05, 0.3  # m, rad
-_LARGEST = 1e9  # no state or thrust is this large; float32 features of a larger one overflow
 
 
 class Tracker:
@@ -91,9 +90,12 @@ class Tracker:
         )
 
     def step_flat(
-        self, time: float, state: Sequence[float], reference: Sequence[float]
+        self, time: float, state: Sequence[float], reference: Sequence[float] | None
     ) -> list[float]:
-        """`step` on plain floats: `STATE_COLUMNS`, followed in `reference` by the thrusts."""
+        """`step` on plain floats: `STATE_COLUMNS`, followed in `reference` by the thrusts.
+
+        With no reference, it hovers at the last one.
+        """
         elapsed = time - self._stepped_at
         if -self.period < elapsed < LONGEST_GAP:
             # Step on the sample that is nearest to each tick.
@@ -117,7 +119,7 @@ class Tracker:
         return list(self._command)
 
     def _advance(
-        self, steps: int, lead: float, state: Sequence[float], reference: Sequence[float]
+        self, steps: int, lead: float, state: Sequence[float], reference: Sequence[float] | None
     ) -> None:
         memory = self._memory
         for _ in range(steps - 1):
@@ -127,14 +129,14 @@ class Tracker:
                 raise ValueError("no state to start from")
             self.rejected_inputs += 1
             state = memory[: len(state)]
-        if not is_usable(reference):
-            self.rejected_inputs += 1
+        if reference is None or not is_usable(reference):
+            self.rejected_inputs += reference is not None
             reference = self._hover_at(self._reference or state)
         self._reference = reference
         if not memory:
             (memory,) = self._begin(state, reference)
         memory, seen, trim = self._sense(memory, state, reference, (lead,))
-        effort = self._network(seen) if self._network and math.hypot(*seen) < _LARGEST else None
+        effort = self._network(seen) if self._network and math.hypot(*seen) < LARGEST else None
         if effort is None or not math.isfinite(sum(effort)):
             self.fallback_steps += self._network is not None
             (effort,) = self._geometric(seen)
@@ -146,11 +148,6 @@ class Tracker:
         return flatten((State(state.position, heading, ZERO, ZERO), self._hover.action))
 
 
-def is_usable(columns: Sequence[float]) -> bool:
-    """Whether a flattened state or reference is finite, with a quaternion of about unit length."""
-    return math.hypot(*columns) < _LARGEST and 0.5 < math.hypot(*columns[3:7]) < 2.0
-
-
 def _shifted(state: State, lead: Scalar) -> State:
     """The pose `lead` seconds on. This also normalises the quaternion."""
     position, attitude, velocity, rate = state
@@ -158,9 +155,10 @@ def _shifted(state: State, lead: Scalar) -> State:
 
 
 def _after_jump(predicted: State, measured: State) -> State:
-    gap, cosine = measured.position - predicted.position, (
-        predicted.attitude.inverse() * measured.attitude
-    ).w
+    gap, cosine = (
+        measured.position - predicted.position,
+        (predicted.attitude.inverse() * measured.attitude).w,
+    )
     surprise = gap.dot(gap) / JUMP_DISTANCE**2 + (1.0 - cosine * cosine) * (2 / JUMP_ANGLE) ** 2
     pairs = zip(measured.columns(), predicted.columns(), strict=True)
     return State.from_columns([select(surprise > 1.0, new, old) for new, old in pairs])

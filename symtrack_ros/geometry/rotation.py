@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from symtrack_ros.geometry.scalar import Scalar, atan2, select, sin_cos, sqrt
 from symtrack_ros.geometry.vector import Mat3, Vec3
 
@@ -41,10 +43,10 @@ class Quaternion(NamedTuple):
         x, y, z, w = self
         a, b, c, d = other
         return Quaternion(
-                w * a + x * d + y * c - z * b,
-                w * b + y * d + z * a - x * c,
-                w * c + z * d + x * b - y * a,
-                w * d - x * a - y * b - z * c,
+            w * a + x * d + y * c - z * b,
+            w * b + y * d + z * a - x * c,
+            w * c + z * d + x * b - y * a,
+            w * d - x * a - y * b - z * c,
         )
 
     def inverse(self) -> Quaternion:
@@ -71,15 +73,22 @@ class Quaternion(NamedTuple):
         sine, sign = axis.norm(), select(self.w < 0.0, -1.0, 1.0)
         return axis * (2.0 * sign * atan2(sine, sign * self.w) / sine)
 
+    def continuous(self) -> Quaternion:
+        """A NumPy series with no jump from q to −q, so that it can be interpolated."""
+        series = np.array(self)
+        jumps = np.sum(series[:, 1:] * series[:, :-1], axis=0) < 0
+        series[:, 1:] *= (-1.0) ** np.cumsum(jumps)
+        return Quaternion(*series)
+
     def matrix(self) -> Mat3:
         x, y, z, w = self
         x2, y2, z2 = x + x, y + y, z + z
         xx, yy, zz, xy, xz, yz = x * x2, y * y2, z * z2, x * y2, x * z2, y * z2
         wx, wy, wz = w * x2, w * y2, w * z2
         return Mat3(
-                Vec3(1.0 - yy - zz, xy + wz, xz - wy),
-                Vec3(xy - wz, 1.0 - xx - zz, yz + wx),
-                Vec3(xz + wy, yz - wx, 1.0 - xx - yy),
+            Vec3(1.0 - yy - zz, xy + wz, xz - wy),
+            Vec3(xy - wz, 1.0 - xx - zz, yz + wx),
+            Vec3(xz + wy, yz - wx, 1.0 - xx - yy),
         )
 
 

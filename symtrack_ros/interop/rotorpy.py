@@ -1,6 +1,5 @@
 """A trained policy as a RotorPy controller. RotorPy itself is not imported."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -48,6 +47,6 @@ class PolicyController:
         try:
             (reference,) = self._flatness([*flat, *map(float, yaw)])
         except (ArithmeticError, ValueError):  # free fall, or an infinite yaw
-            reference = [math.nan]
+            reference = None
         command = np.array(self._tracker.step_flat(float(t), measured, reference))
         return {key: command[part] for key, part in self._outputs.items()}

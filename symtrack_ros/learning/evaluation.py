@@ -43,7 +43,9 @@ def evaluate(learner: Learner, episodes: Episodes) -> list[Score]:
         runs = [run for run, _, _ in outcomes]
         history.append([errors for *_, errors in outcomes])
     table = np.reshape(history, (batches, WINDOWS_PER_EPISODE, len(runs), -1, vehicles))
-    by_seed = table.transpose(2, 3, 1, 0, 4).reshape(len(runs), -1, WINDOWS_PER_EPISODE, batches * vehicles)
+    by_seed = table.transpose(2, 3, 1, 0, 4).reshape(
+        len(runs), -1, WINDOWS_PER_EPISODE, batches * vehicles
+    )
     return [_score(Errors(*errors)) for errors in by_seed]
 
 

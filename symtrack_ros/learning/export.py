@@ -67,7 +67,9 @@ def _check_inputs(vehicle: Vehicle) -> list[tuple[State, Reference]]:
 
     def state() -> State:
         attitude = Quaternion.exp(Vec3(*near(0.2, -0.1, 0.5)))
-        return State(Vec3(*near(0, 0, 1)), attitude, Vec3(*near(1, -1, 0.5)), Vec3(*near(0.3, 0.2, 0.1)))
+        return State(
+            Vec3(*near(0, 0, 1)), attitude, Vec3(*near(1, -1, 0.5)), Vec3(*near(0.3, 0.2, 0.1))
+        )
 
     hover = vehicle.hover_thrusts()
     return [(state(), Reference(state(), (hover * near(*hover**0)).tolist())) for _ in range(4)]

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from symtrack_ros.control.estimator import EstimatorGains, Gain
 from symtrack_ros.control.geometric import Axes, Efforts, GeometricGains
-from symtrack_ros.learning.scenarios import NOISE_RANGES
 from symtrack_ros.vehicles.description import GRAVITY, Vehicle
+from symtrack_ros.vehicles.plant import TYPICAL_NOISE
 
 
 def _kalman(period: float, drift: list[float], noise: list[float]) -> NDArray[np.float64]:
@@ -21,7 +21,7 @@ def _kalman(period: float, drift: list[float], noise: list[float]) -> NDArray[np
 
 
 def estimator_gains(vehicle: Vehicle) -> EstimatorGains:
-    position, attitude, velocity, rate = (float(np.sqrt(np.prod(span))) for span in NOISE_RANGES)
+    position, attitude, velocity, rate = (level.x for level in TYPICAL_NOISE)
     linear = _kalman(vehicle.period, [1e-3, 0.02, 0.5, 2.0], [position, velocity])
     angular = _kalman(vehicle.period, [1e-3, 0.1, 5.0], [attitude, rate])
     # Wind shows only through drag: a vehicle without any gets no wind estimate.

@@ -29,7 +29,9 @@ class Learnable(Protocol):
     def weights(self, parameters: Matrices) -> Matrices:
         """What `effort` takes. The map is linear and self-adjoint, so it serves gradients too."""
 
-    def effort(self, constants: Constants, gains: Gains, weights: Matrices, seen: Observation) -> Effort: ...
+    def effort(
+        self, constants: Constants, gains: Gains, weights: Matrices, seen: Observation
+    ) -> Effort: ...
 
 
 class GeometricLaw:
@@ -45,7 +47,9 @@ class GeometricLaw:
     def weights(self, parameters: Matrices) -> Matrices:
         return ()
 
-    def effort(self, constants: Constants, gains: Gains, weights: Matrices, seen: Observation) -> Effort:
+    def effort(
+        self, constants: Constants, gains: Gains, weights: Matrices, seen: Observation
+    ) -> Effort:
         return geometric_effort(constants, self._action, gains.law, seen)
 
 
@@ -72,5 +76,7 @@ class NetworkLaw:
         symmetric = network.symmetrized(Weights(*parameters), self._representations)
         return tuple(network.in_units(symmetric))
 
-    def effort(self, constants: Constants, gains: Gains, weights: Matrices, seen: Observation) -> Effort:
+    def effort(
+        self, constants: Constants, gains: Gains, weights: Matrices, seen: Observation
+    ) -> Effort:
         return jnp.unstack(network.forward(Weights(*weights), features(seen)))

@@ -44,7 +44,7 @@ class Learner:
         self._initial_gains = np.array(flatten(law.gains))
         self._shared = np.float32(flatten(constants)), np.float32(COST)
         flights = np.zeros((len(flatten(task.example_flight())), settings.vehicles), np.float32)
-        self.runs = [self._fresh(seed, flights) for seed in settings.seeds]
+        self.runs = [self._fresh(seed, flights) for seed in settings.each_seed()]
         windows = [episodes.window(0, settings.vehicles)] * len(self.runs)
         self._gradient = compiler.compiled(
             f"{law.name} {settings.action} {remembered} {len(vehicle.rotors)}",
@@ -56,7 +56,9 @@ class Learner:
         weights = self.law.initial_weights(np.random.default_rng(seed))
         parameters = np.zeros((1, len(self._initial_gains))), *weights
         moments = tuple(map(soap.Moments.zeros, parameters))
-        return Progress(parameters, moments, np.zeros(()), flights, np.zeros(flights.shape[1], bool))
+        return Progress(
+            parameters, moments, np.zeros(()), flights, np.zeros(flights.shape[1], bool)
+        )
 
     def _gain_values(self, run: Progress) -> Array:
         return self._initial_gains * np.exp(run.parameters[0][0])

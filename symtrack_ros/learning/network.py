@@ -50,7 +50,9 @@ def _on_fields(element: Symmetry) -> dict[str, Array]:
 
 
 # The usual size of each of the network's inputs, the final 1 included.
-INPUT_SIZES = np.array([*(size for kind, size in FEATURES.values() for _ in range(WIDTHS[kind])), 1])
+INPUT_SIZES = np.array(
+    [*(size for kind, size in FEATURES.values() for _ in range(WIDTHS[kind])), 1]
+)
 
 
 def representations(group: list[Symmetry], hidden: int) -> Representations:

@@ -99,7 +99,9 @@ def _step(
     scaled = (a.scale(b) for a, b in zip(moment.noise, conditions.noise_level, strict=True))
     measured = plant.measure(state, plant.Noise(*scaled))
     law = functools.partial(task.law, constants, gains, weights)
-    memory, _ = loop.step(constants, action, gains.estimator, law, memory, measured, moment.reference)
+    memory, _ = loop.step(
+        constants, action, gains.estimator, law, memory, measured, moment.reference
+    )
     command, previous = memory.commands[:2]
     difference = [now - before for now, before in zip(command, previous, strict=True)]
     change = loop.excess(action.demand_of(constants.model, difference), [0.0] * 4, constants.units)

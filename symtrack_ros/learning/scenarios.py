@@ -14,13 +14,10 @@ from symtrack_ros.geometry import Array, Mat3, Quaternion, Vec3
 from symtrack_ros.planning.flatness import Flat, reference_from_flat
 from symtrack_ros.vehicles.description import GRAVITY, Vehicle
 from symtrack_ros.vehicles.multirotor import Model, RotorLag
-from symtrack_ros.vehicles.plant import Noise, Plant, delay_shares
+from symtrack_ros.vehicles.plant import TYPICAL_NOISE, Noise, Plant, delay_shares
 from symtrack_ros.vehicles.state import Reference
 
-# Standard deviations per axis, drawn log-uniformly: motion capture with an onboard filter.
-NOISE_RANGES = Noise(
-    position=(3e-4, 3e-3), attitude=(1.5e-3, 0.012), velocity=(6e-3, 0.05), rate=(0.01, 0.08)
-)
+NOISE_SPREAD = 3.0  # times more or less than is typical
 MASS_SPREAD = 0.25
 RECOVERY_SHARE = 0.25  # of episodes start far from the reference
 
@@ -55,7 +52,9 @@ def _waves(amplitude: Array, frequency: Array, phase: Array, times: Array, order
     return [term.sum(axis=0).reshape(term.shape[1], -1) for term in terms]
 
 
-def references(rng: Generator, vehicle: Vehicle, count: int, times: NDArray[np.float64]) -> Reference:
+def references(
+    rng: Generator, vehicle: Vehicle, count: int, times: NDArray[np.float64]
+) -> Reference:
     """Sums of sinusoids, from a hover to what the rotors allow. One after another."""
     model, shape = Model.of(vehicle), (2, 4, count)
     frequency = _log_uniform(rng, 0.5, 4.5, shape)
@@ -63,13 +62,15 @@ def references(rng: Generator, vehicle: Vehicle, count: int, times: NDArray[np.f
     phase = rng.uniform(0, 2 * np.pi, shape)
     peak_acceleration = np.array([0.75 * GRAVITY, 0.75 * GRAVITY, 0.3 * GRAVITY, 2.0])[:, None]
     peak_speed = np.array([3.5, 3.5, 1.5, 1.5])[:, None]
-    share = rng.dirichlet((0.6, 0.6), (4, count)).transpose(2, 0, 1) * rng.uniform(size=shape[1:])**0.5
+    share = (
+        rng.dirichlet((0.6, 0.6), (4, count)).transpose(2, 0, 1)
+        * rng.uniform(size=shape[1:]) ** 0.5
+    )
     amplitude = share * np.minimum(peak_acceleration / frequency**2, peak_speed / frequency)
     amplitude *= np.clip(rng.uniform(-0.1, 1.5, count), 0.0, 1.0)
 
     def sample(times: NDArray[np.float64]) -> Reference:
-        derivatives = _waves(amplitude, frequency, phase, times, 5)
-        flat = Flat(*(Vec3(*d[:3]) for d in derivatives), *(d[3] for d in derivatives[:3]))
+        flat = Flat.from_derivatives(_waves(amplitude, frequency, phase, times, 5))
         return reference_from_flat(model, flat)
 
     # Shrink those that leave a heavy vehicle no thrust for feedback.
@@ -134,7 +135,9 @@ def weather(rng: Generator, count: int, times: NDArray[np.float64]) -> tuple[Vec
     """Wind (m/s) and the angular acceleration (rad/s²) that gusts cause, episode after episode."""
     shape = (2, 6, count)
     roughness = np.clip(rng.uniform(-0.5, 1.0, count), 0.0, None)
-    amplitude = rng.uniform(size=shape) * roughness * np.array([1.2, 1.2, 0.5, 0.5, 0.5, 0.1])[:, None]
+    amplitude = (
+        rng.uniform(size=shape) * roughness * np.array([1.2, 1.2, 0.5, 0.5, 0.5, 0.1])[:, None]
+    )
     frequency = _log_uniform(rng, 0.4, 5.0, shape)
     (gusts,) = _waves(amplitude, frequency, rng.uniform(0, 2 * np.pi, shape), times, 1)
     steady = _in_ball(rng, 5.0 * roughness).scale(Vec3(1.0, 1.0, 0.1))
@@ -142,7 +145,9 @@ def weather(rng: Generator, count: int, times: NDArray[np.float64]) -> tuple[Vec
 
 
 def noise_levels(rng: Generator, count: int) -> Noise:
-    return Noise(*(Vec3(1.0, 1.0, 1.0) * _log_uniform(rng, *span, count) for span in NOISE_RANGES))
+    return Noise._make(
+        level * _log_uniform(rng, 1 / NOISE_SPREAD, NOISE_SPREAD, count) for level in TYPICAL_NOISE
+    )
 
 
 def offsets(rng: Generator, count: int, far_share: float) -> Offset:
@@ -150,4 +155,6 @@ def offsets(rng: Generator, count: int, far_share: float) -> Offset:
     tilt = _in_ball(rng, size).scale(Vec3(1.4, 1.4, 0.0))
     yaw = Vec3(0.0, 0.0, size * rng.uniform(-np.pi, np.pi, count) * rng.uniform(size=count))
     attitude = Quaternion.exp(yaw) * Quaternion.exp(tilt)
-    return Offset(_in_ball(rng, 2.5 * size), attitude, _in_ball(rng, 2.5 * size), _in_ball(rng, 2.0 * size))
+    return Offset(
+        _in_ball(rng, 2.5 * size), attitude, _in_ball(rng, 2.5 * size), _in_ball(rng, 2.0 * size)
+    )

@@ -1,23 +1,22 @@
 """What a user may choose about a training run. This module does not import JAX."""
 
-from typing import Annotated
+from pydantic import Field
 
-import pydantic
-
-from symtrack_ros.files import Positive, Schema
+from symtrack_ros.files import Schema
 from symtrack_ros.vehicles.actions import ActionName
 
 
 class Settings(Schema):
-    action: ActionName = "rotors"
-    seed: Annotated[int, pydantic.Field(ge=0)] = 0
-    seed_count: Annotated[int, pydantic.Field(ge=1, le=64)] = 1
-    steps: Annotated[int, pydantic.Field(ge=1, le=1_000_000)] = 600
-    vehicles: Annotated[int, pydantic.Field(ge=16, le=4096)] = 64  # flown at once, per seed
-    hidden: Annotated[int, pydantic.Field(ge=4, le=512)] = 32  # units in each of two layers
-    airframe_symmetry: bool = True
-    max_error: Positive = 0.05  # m: a policy whose median error is larger has not learned
+    action: ActionName = Field("rotors", description="rotors, or rates for an autopilot")
+    seed: int = Field(0, ge=0, description="the first random seed")
+    seeds: int = Field(1, ge=1, le=64, description="how many seeds to train side by side")
+    steps: int = Field(600, ge=1, le=1_000_000, description="optimiser steps")
+    vehicles: int = Field(64, ge=16, le=4096, description="vehicles flown at once, per seed")
+    hidden: int = Field(32, ge=4, le=512, description="units in each of the two hidden layers")
+    airframe_symmetry: bool = Field(True, description="make the network exactly equivariant")
+    max_error: float = Field(
+        0.05, gt=0, description="m; a policy with a larger median error has not learned"
+    )
 
-    @property
-    def seeds(self) -> range:
-        return range(self.seed, self.seed + self.seed_count)
+    def each_seed(self) -> range:
+        return range(self.seed, self.seed + self.seeds)

@@ -67,7 +67,7 @@ def train(
     file of its own. `force` replaces earlier files and ignores any checkpoint.
     """
     settings = settings or Settings()
-    paths = [out.with_stem(f"{out.stem}-seed{seed}") for seed in settings.seeds]
+    paths = [out.with_stem(f"{out.stem}-seed{seed}") for seed in settings.each_seed()]
     paths = paths if len(paths) > 1 else [out]
     for path in {out, *paths}:
         refuse_to_overwrite(path, force)
@@ -84,9 +84,13 @@ def train(
     for index in np.argsort([by_law["network"].position_median_m for by_law in scores]):
         score = scores[index]["network"]
         learned = score.position_median_m <= settings.max_error and score.lost_share <= MOST_LOST
-        for path in {paths[index], *([] if any(r.path for r in results) else [out])} if learned else ():
+        for path in (
+            {paths[index], *([] if any(r.path for r in results) else [out])} if learned else ()
+        ):
             run.export(index, scores[index], path)
-        results.append(Trained(settings.seeds[index], scores[index], paths[index] if learned else None))
+        results.append(
+            Trained(settings.each_seed()[index], scores[index], paths[index] if learned else None)
+        )
     run.draw(curve_path(out))
     run.checkpoint.unlink(missing_ok=True)
     if not any(result.path for result in results):
@@ -104,9 +108,14 @@ class _Run:
     def __init__(self, vehicle: Vehicle, settings: Settings, pool: ThreadPoolExecutor, path: Path):
         self._vehicle, self._settings, self._pool, self.checkpoint = vehicle, settings, pool, path
         self._group = (airframe_group if settings.airframe_symmetry else trivial_group)(vehicle)
-        self._identity = {"vehicle": vehicle.model_dump(), **settings.model_dump(exclude={"max_error"})}
+        self._identity = {
+            "vehicle": vehicle.model_dump(),
+            **settings.model_dump(exclude={"max_error"}),
+        }
         self._unseen = pool.submit(unseen_episodes, vehicle)
-        self._episodes = [Episodes(vehicle, s, scenarios.RECOVERY_SHARE) for s in settings.seeds]
+        self._episodes = [
+            Episodes(vehicle, s, scenarios.RECOVERY_SHARE) for s in settings.each_seed()
+        ]
         action = ACTIONS[settings.action]
         laws: list[Learnable] = [
             NetworkLaw(vehicle, action, self._group, settings.hidden),
@@ -138,7 +147,9 @@ class _Run:
                 checkpoint.save(self.checkpoint, self._identity, self._state())
                 saved_at = time.monotonic()
             if stopping:
-                raise Interrupted(f"stopped after step {step + 1} of {steps}; run it again to resume")
+                raise Interrupted(
+                    f"stopped after step {step + 1} of {steps}; run it again to resume"
+                )
 
     def evaluate(self) -> list[dict[str, Score]]:
         """By seed, then by law."""
@@ -148,7 +159,9 @@ class _Run:
 
     def export(self, index: int, scores: dict[str, Score], path: Path) -> None:
         gains = {each.law.name: each.gains(each.runs[index]) for each in self._learners}
-        alone = self._settings.model_copy(update={"seed": self._settings.seeds[index], "seed_count": 1})
+        alone = self._settings.model_copy(
+            update={"seed": self._settings.each_seed()[index], "seeds": 1}
+        )
         info = export.describe(self._vehicle, alone, len(self._group), gains, scores)
         network = self._learners[0]
         export.write_policy(path, Weights(*network.weights(network.runs[index])), info)

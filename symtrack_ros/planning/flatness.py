@@ -6,7 +6,7 @@ angular drag and translational lift are accounted for; rotor lag is left to the 
 
 from typing import NamedTuple
 
-from symtrack_ros.geometry import Mat3, Quaternion, Scalar, Vec3
+from symtrack_ros.geometry import Array, Mat3, Quaternion, Scalar, Vec3
 from symtrack_ros.geometry.scalar import sin_cos
 from symtrack_ros.vehicles.description import GRAVITY
 from symtrack_ros.vehicles.multirotor import Model, Wrench, air_force, resisting_torque, thrusts_for
@@ -26,6 +26,11 @@ class Flat(NamedTuple):
     yaw: Scalar
     yaw_rate: Scalar
     yaw_acceleration: Scalar
+
+    @staticmethod
+    def from_derivatives(derivatives: Array) -> "Flat":
+        """From five rows, position to snap, each of x, y, z and yaw."""
+        return Flat(*(Vec3(*row[:3]) for row in derivatives), *(row[3] for row in derivatives[:3]))
 
 
 def reference_from_flat(model: Model, flat: Flat) -> Reference:

@@ -9,7 +9,14 @@ from symtrack_ros.geometry import ZERO, Scalar, Scalars, Vec3
 from symtrack_ros.geometry.scalar import clip, dot
 from symtrack_ros.vehicles.actions import Action
 from symtrack_ros.vehicles.description import Vehicle
-from symtrack_ros.vehicles.multirotor import Model, Surroundings, move, spin_rotors, steady_speeds, wrench_of
+from symtrack_ros.vehicles.multirotor import (
+    Model,
+    Surroundings,
+    move,
+    spin_rotors,
+    steady_speeds,
+    wrench_of,
+)
 from symtrack_ros.vehicles.state import State
 
 MAX_INTEGRAL = 2.0  # rad/s
@@ -82,6 +89,10 @@ class Noise(NamedTuple):
     attitude: Vec3  # rad, body frame
     velocity: Vec3  # m/s
     rate: Vec3  # rad/s
+
+
+# Standard deviations per axis of motion capture fused with an onboard IMU.
+TYPICAL_NOISE = Noise(*(Vec3(size, size, size) for size in (1e-3, 4e-3, 0.017, 0.028)))
 
 
 def measure(state: State, noise: Noise) -> State:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from symtrack_ros.geometry import Quaternion, Scalar, Scalars, Vec3
 
 STATE_COLUMNS = ("x", "y", "z", "qx", "qy", "qz", "qw", "vx", "vy", "vz", "wx", "wy", "wz")
+LARGEST = 1e9  # no state or thrust is this large; float32 features of a larger one overflow
 
 
 class State(NamedTuple):
@@ -28,3 +30,8 @@ class State(NamedTuple):
 class Reference(NamedTuple):
     state: State
     action: Scalars  # N per rotor: the thrusts that keep the nominal vehicle on the reference
+
+
+def is_usable(columns: Scalars) -> bool:
+    """Whether a flattened state or reference is finite, with a quaternion of about unit length."""
+    return math.hypot(*columns) < LARGEST and 0.5 < math.hypot(*columns[3:7]) < 2.0

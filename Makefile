@@ -1,0 +1,48 @@
+# Each target sets up .venv as far as it needs.
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO := out/demo
+# A sourced ROS has its own rclpy, which the wheels must never shadow.
+COMMA := ,
+ROS := $(if $(ROS_DISTRO),,ros$(COMMA))
+VENV_OPTIONS := $(if $(ROS_DISTRO),--system-site-packages)
+
+EXTRAS_demo := $(ROS)cpu,train,sim
+EXTRAS_test := $(EXTRAS_demo),test
+EXTRAS_lint := $(EXTRAS_demo),lint
+EXTRAS_all := $(EXTRAS_test),lint,bench
+
+.PHONY: demo test lint venv bench models
+
+demo: .venv/has-demo
+	$(BIN)/symtrack train crazyflie --out $(DEMO)/policy.onnx --force
+	$(BIN)/symtrack fly figure_eight --policy $(DEMO)/policy.onnx --out $(DEMO) --force
+
+test: .venv/has-test
+	$(BIN)/python -m pytest
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+venv: .venv/has-all
+
+bench: .venv/has-all
+	$(BIN)/python -m bench
+
+models: .venv/has-demo
+	for vehicle in crazyflie hummingbird; do \
+	  $(BIN)/symtrack train $$vehicle --out models/$$vehicle.onnx --force && \
+	  $(BIN)/symtrack train $$vehicle --out models/$$vehicle-rates.onnx --action rates --force \
+	  || exit 1; \
+	done
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV_OPTIONS) .venv
+	touch .venv/COLCON_IGNORE
+
+.venv/has-%: setup.py | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$(EXTRAS_$*)]'
+	touch $@

@@ -1,0 +1,8 @@
+"""Record one vehicle's topics to a bag."""
+
+from launch import LaunchDescription
+from symtrack_ros.nodes import graph, launching
+
+
+def generate_launch_description() -> LaunchDescription:
+    return launching.describe(graph.RecordingOptions, graph.recording)

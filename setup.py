@@ -1,0 +1,81 @@
+"""Package metadata for both pip and colcon."""
+
+import ast
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+PACKAGE = "symtrack_ros"
+SHARE = f"share/{PACKAGE}"
+NODES = ["controller", "planner", "recorder", "simulator", "trainer"]
+MESSAGES = [
+    "diagnostic-msgs",
+    "geometry-msgs",
+    "nav-msgs",
+    "sensor-msgs",
+    "std-msgs",
+    "std-srvs",
+    "trajectory-msgs",
+]
+
+
+def shared(folder: str, pattern: str) -> tuple[str, list[str]]:
+    return f"{SHARE}/{folder}", sorted(map(str, Path(folder).glob(pattern)))
+
+
+# onnxruntime and onnxruntime-gpu provide one module, so each is an extra and neither is required.
+CPU = ["onnxruntime>=1.17"]
+REPORT = ["plotly>=5.18", "rosbags>=0.11"]
+# learning/compiler.py depends on CPU compiler options of this JAX series.
+TRAIN = ["jax>=0.10.2,<0.11", "flatbuffers", "matplotlib", "onnx>=1.15", "rich", "threadpoolctl"]
+
+setup(
+    name=PACKAGE,
+    version=ast.literal_eval(
+        Path(PACKAGE, "__init__.py").read_text().partition("__version__ = ")[2]
+    ),
+    description="Symmetry-reduced trajectory tracking for multirotors, trained in seconds",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=[f"{PACKAGE}*"]),
+    package_data={PACKAGE: ["py.typed", "logs/report.html"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
+        (SHARE, ["package.xml"]),
+        shared("launch", "*.launch.py"),
+        shared("config", "*.*"),
+        shared("config/missions", "*.yaml"),
+        shared("config/vehicles", "*.yaml"),
+        shared("models", "*.onnx"),
+        shared("sim", "*.*"),
+    ],
+    install_requires=["numpy>=1.24", "pydantic>=2.7", "ruamel.yaml>=0.17", "scipy>=1.10"],
+    extras_require={
+        "cpu": CPU,
+        "gpu": ["onnxruntime-gpu>=1.17"],
+        "train": TRAIN,
+        "train-gpu": [*TRAIN, "jax[cuda12]"],
+        "report": REPORT,
+        "sim": [*REPORT, "pybullet>=3.2.6"],
+        # Only for a machine without ROS: a robot must use its own.
+        "ros": ["ros-rclpy[fastrtps]==9.1.2", *(f"ros-{name}" for name in MESSAGES)],
+        "test": [
+            "pytest",
+            "rotorpy==3.0.0",
+            "minsnap-trajectories",
+            "mcap",
+            "colcon-core",
+            "colcon-ros",
+            "colcon-bash",
+            "colcon-recursive-crawl",
+        ],
+        "lint": ["import-linter", "mypy", "ruff"],
+        "bench": ["casadi", "rotorpy==3.0.0", "foundation-policy==1.0.2"],
+    },
+    entry_points={
+        "console_scripts": [
+            f"symtrack = {PACKAGE}.cli.main:main",
+            *(f"symtrack_{node} = {PACKAGE}.nodes.{node}:main" for node in NODES),
+        ]
+    },
+)

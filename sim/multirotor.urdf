@@ -1,0 +1,19 @@
+<?xml version="1.0"?>
+<!-- A template, filled from the vehicle file. The link's origin is the centre of mass. -->
+<robot name="multirotor">
+  <link name="base_link">
+    <inertial>
+      <mass value="$mass"/>
+      <origin rpy="$roll $pitch $yaw"/>
+      <inertia ixx="$ixx" ixy="0" ixz="0" iyy="$iyy" iyz="0" izz="$izz"/>
+    </inertial>
+    <collision>
+      <geometry><cylinder radius="$reach" length="$height"/></geometry>
+    </collision>
+    <visual>
+      <geometry><box size="$reach $reach $height"/></geometry>
+      <material name="frame"><color rgba="0.2 0.2 0.25 1"/></material>
+    </visual>
+$rotors
+  </link>
+</robot>

@@ -1,0 +1,82 @@
+"""What the messages mean. These readers serve rclpy's message classes and rosbags' alike."""
+
+from typing import Any
+
+from symtrack_ros.geometry import Quaternion, Scalars, Vec3
+from symtrack_ros.vehicles.state import is_usable
+
+ODOMETRY, COMMAND = "odometry", "command"
+REFERENCE, REFERENCE_ACTION = "reference", "reference_action"
+DIAGNOSTICS, PLANNED_PATH = "diagnostics", "planned_path"
+
+
+def seconds(stamp: Any) -> float:
+    """Of a Time or a Duration."""
+    return float(stamp.sec + 1e-9 * stamp.nanosec)
+
+
+def _columns(position: Any, attitude: Any, twist: Any) -> list[float]:
+    linear, angular = twist.linear, twist.angular
+    return [
+        *(position.x, position.y, position.z),
+        *(attitude.x, attitude.y, attitude.z, attitude.w),
+        *(linear.x, linear.y, linear.z),
+        *(angular.x, angular.y, angular.z),
+    ]
+
+
+def odometry_columns(odometry: Any) -> list[float]:
+    """As sent, with the velocity in the body frame."""
+    pose = odometry.pose.pose
+    return _columns(pose.position, pose.orientation, odometry.twist.twist)
+
+
+def with_world_velocity(columns: Scalars) -> Scalars:
+    """From `odometry_columns` to `STATE_COLUMNS`. The quaternion must not be zero."""
+    velocity = Quaternion(*columns[3:7]).normalized().matrix() @ Vec3(*columns[7:10])
+    return [*columns[:7], *velocity, *columns[10:]]
+
+
+def point_times(trajectory: Any) -> list[float]:
+    start = seconds(trajectory.header.stamp)
+    return [start + seconds(point.time_from_start) for point in trajectory.points]
+
+
+def reference_columns(trajectory: Any) -> list[list[float]]:
+    """`STATE_COLUMNS` for each point: linear velocity in the world, angular in the body."""
+    return [
+        _columns(point.transforms[0].translation, point.transforms[0].rotation, point.velocities[0])
+        for point in trajectory.points
+    ]
+
+
+def reference_rows(
+    states: Any, actions: Any, rotors: list[str]
+) -> tuple[list[float], list[list[float]]]:
+    """The times and rows of one piece. A malformed one raises ValueError."""
+    times = point_times(states)
+    if list(actions.joint_names) != rotors or any(
+        len(p.effort) != len(rotors) for p in actions.points
+    ):
+        raise ValueError(f"its actions must be the efforts of {', '.join(rotors)}")
+    if not times or times != point_times(actions) or times != sorted(set(times)):
+        raise ValueError("its states and actions must have the same, increasing times")
+    if not all(point.transforms and point.velocities for point in states.points):
+        raise ValueError("each point needs a transform and a velocity")
+    pairs = zip(reference_columns(states), actions.points, strict=True)
+    rows = [[*columns, *point.effort] for columns, point in pairs]
+    if not all(map(is_usable, rows)):
+        raise ValueError("it must be finite, with unit quaternions")
+    return times, rows
+
+
+def is_rate(channel: str) -> bool:
+    return channel.endswith("_rate")
+
+
+def command_values(command: Any) -> list[float]:
+    """Thrusts travel as `effort`, and body rates as `velocity`."""
+    return [
+        (command.velocity if is_rate(name) else command.effort)[index]
+        for index, name in enumerate(command.name)
+    ]

@@ -1,0 +1,174 @@
+"""The controller: a lifecycle node that answers each odometry message with a command."""
+
+import sys
+import time
+from typing import Any
+
+from nav_msgs.msg import Odometry
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from sensor_msgs.msg import JointState
+from trajectory_msgs.msg import JointTrajectory, MultiDOFJointTrajectory
+
+from symtrack_ros.control.policy import load_policy
+from symtrack_ros.control.tracker import Tracker
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.logs import wire
+from symtrack_ros.nodes import messages, runtime
+from symtrack_ros.nodes.parameters import ControllerParameters
+from symtrack_ros.nodes.runtime import ERROR, OK, WARN, Status
+from symtrack_ros.planning.schedule import Schedule
+from symtrack_ros.vehicles.actions import ACTIONS
+from symtrack_ros.vehicles.description import load_vehicle
+from symtrack_ros.vehicles.state import is_usable
+
+CLOCK_RESET = 1.0  # s; a stamp that is older than the last by less than this is merely late
+_MOST_UNPAIRED = 200
+
+
+class Flight:
+    """The controller's work while it is active. It sends nothing until it has a reference."""
+
+    def __init__(self, tracker: Tracker, rotors: list[str], lockstep: bool) -> None:
+        self._tracker, self._rotors, self._lockstep = tracker, rotors, lockstep
+        self._schedule = Schedule()
+        self._unpaired: dict[tuple[int, int], Any] = {}  # half of a piece, by its stamp
+        self._frame = self._problem = ""
+        self._latest = -float("inf")
+        self._started = self._holding = False
+        self._heard_at = time.monotonic()
+        self._commands = self._bad_odometry = self._bad_references = 0
+        tracker.reset()
+
+    def add_reference(self, half: MultiDOFJointTrajectory | JointTrajectory) -> None:
+        key = half.header.stamp.sec, half.header.stamp.nanosec
+        other = self._unpaired.pop(key, None)
+        if other is None or type(other) is type(half):
+            self._unpaired[key] = half
+            if len(self._unpaired) > _MOST_UNPAIRED:
+                del self._unpaired[next(iter(self._unpaired))]
+            return
+        states, actions = (other, half) if isinstance(half, JointTrajectory) else (half, other)
+        try:
+            self._schedule.add(*wire.reference_rows(states, actions, self._rotors))
+        except ValueError as error:
+            self._bad_references += 1
+            self._problem = f"a reference was ignored: {error}"
+        else:
+            self._frame, self._problem = states.header.frame_id, ""
+
+    def command(self, odometry: Odometry) -> list[float] | None:
+        stamp, columns = wire.seconds(odometry.header.stamp), wire.odometry_columns(odometry)
+        if not is_usable(columns) or self._latest - CLOCK_RESET < stamp < self._latest:
+            self._bad_odometry += 1
+            return None
+        self._latest, self._heard_at = stamp, time.monotonic()
+        self._schedule.forget_before(stamp)
+        reference = self._schedule.at(stamp)
+        if reference is not None and odometry.header.frame_id != self._frame:
+            self._problem = (
+                f"the reference is in '{self._frame}' but odometry in '{odometry.header.frame_id}'"
+            )
+            reference = None
+        if reference is None and (self._lockstep or not self._started):
+            return None
+        self._started, self._holding = True, reference is None
+        self._commands += 1
+        return self._tracker.step_flat(stamp, wire.with_world_velocity(columns), reference)
+
+    def status(self, odometry_timeout: float) -> Status:
+        details: dict[str, object] = {
+            "commands": self._commands,
+            "rejected odometry": self._bad_odometry,
+            "rejected references": self._bad_references,
+            "geometric fallback steps": self._tracker.fallback_steps,
+        }
+        if time.monotonic() > self._heard_at + odometry_timeout:
+            return ERROR, "no usable odometry, so no commands", details
+        if self._problem:
+            return ERROR, self._problem, details
+        if self._holding:
+            return WARN, "the reference ran out: holding position", details
+        return OK, "tracking" if self._started else "waiting for a reference", details
+
+
+class Controller(LifecycleNode, runtime.Process):
+    def __init__(self) -> None:
+        super().__init__("controller")
+        runtime.declare(self, ControllerParameters, read_only=False)  # read anew on configure
+        self._flight: Flight | None = None
+        self._inputs: list[Any] = []
+        self._unanswered: Odometry | None = None
+        self._refusal = ""
+        self._publisher = self.create_lifecycle_publisher(JointState, wire.COMMAND, runtime.STREAM)
+        runtime.report_diagnostics(self, self._status)
+        if runtime.read(self, ControllerParameters).autostart:
+            if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
+                raise SymtrackError("could not be configured")
+            self.trigger_activate()
+
+    def on_configure(self, state: Any) -> TransitionCallbackReturn:
+        try:
+            self._settings = settings = runtime.read(self, ControllerParameters)
+            policy = load_policy(settings.policy, settings.device)
+            if settings.vehicle:
+                policy.require_vehicle(load_vehicle(settings.vehicle))
+            self._tracker = Tracker(policy, settings.law)
+        except (SymtrackError, OSError) as error:
+            self._refusal = str(error)
+            self.get_logger().error(self._refusal)
+            return TransitionCallbackReturn.FAILURE
+        self._refusal, self._rotors = "", ACTIONS["rotors"].channels(policy.info.vehicle)
+        self._command = JointState(name=policy.info.channels)
+        self._command.header.frame_id = messages.BODY_FRAME
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_activate(self, state: Any) -> TransitionCallbackReturn:
+        self._flight = Flight(self._tracker, self._rotors, self._settings.lockstep)
+        # Subscribing now, and not on configure, fetches the reference that is already out.
+        self._inputs = [
+            self.create_subscription(Odometry, wire.ODOMETRY, self._on_odometry, runtime.NEWEST),
+            *(
+                self.create_subscription(kind, topic, self._on_reference, runtime.PIECES)
+                for kind, topic in (
+                    (MultiDOFJointTrajectory, wire.REFERENCE),
+                    (JointTrajectory, wire.REFERENCE_ACTION),
+                )
+            ),
+        ]
+        return super().on_activate(state)
+
+    def on_deactivate(self, state: Any) -> TransitionCallbackReturn:
+        self._flight = self._unanswered = None
+        while self._inputs:
+            self.destroy_subscription(self._inputs.pop())
+        return super().on_deactivate(state)
+
+    def on_shutdown(self, state: Any) -> TransitionCallbackReturn:
+        return self.on_deactivate(state)
+
+    def _on_reference(self, half: Any) -> None:
+        if self._flight:
+            self._flight.add_reference(half)
+            if self._unanswered:
+                self._on_odometry(self._unanswered)
+
+    def _on_odometry(self, odometry: Odometry) -> None:
+        values = self._flight.command(odometry) if self._flight else None
+        self._unanswered = odometry if values is None and self._settings.lockstep else None
+        if values is not None:
+            self._command.header.stamp = odometry.header.stamp
+            messages.fill_command(self._command, values)
+            self._publisher.publish(self._command)
+
+    def _status(self) -> Status:
+        if self._flight:
+            return self._flight.status(self._settings.odometry_timeout)
+        return (ERROR, self._refusal, {}) if self._refusal else (OK, "not active", {})
+
+
+def main() -> int:
+    return runtime.serve(Controller)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,177 @@
+"""Which nodes run, and with what: described once for the launch files and for `symtrack fly`.
+
+Building a graph checks every input, so bad input gets one message before any node starts.
+"""
+
+import math
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import Field
+
+from symtrack_ros.control.policy import load_policy
+from symtrack_ros.errors import SymtrackError, require_modules
+from symtrack_ros.files import (
+    Schema,
+    SchemaT,
+    new_flight_folder,
+    refuse_to_overwrite,
+    validate_subset,
+)
+from symtrack_ros.nodes import isolation
+from symtrack_ros.nodes.parameters import (
+    Control,
+    ControllerParameters,
+    ForVehicle,
+    PlannerParameters,
+    RecorderParameters,
+    SimulatorParameters,
+    TrainerParameters,
+    World,
+)
+from symtrack_ros.planning.mission import load_mission
+from symtrack_ros.planning.plan import plan_mission
+from symtrack_ros.vehicles.description import load_vehicle
+
+SETTLING = 0.5  # s flown after the mission's end
+CLEARANCE = 0.3  # m between the floor and a mission that would touch it
+LOST = 1.0  # m of error at which a flight has failed
+ROS_ARGUMENTS = ["-r", "/clock:=clock"]  # each vehicle has its own clock, in its namespace
+
+
+class NodeSpec(NamedTuple):
+    name: str  # of the node, of its module, and with `symtrack_` in front, of its executable
+    parameters: dict[str, Any]
+
+
+class Graph(NamedTuple):
+    """It runs until any node exits, which should be the first."""
+
+    nodes: list[NodeSpec]
+    namespace: str
+    environment: dict[str, str]
+    announcement: str
+    conclude: Callable[[], str] = lambda: "Done"
+
+    def outcome(self, statuses: dict[str, int]) -> str:
+        """The conclusion, given the nodes' exit statuses in order of exit."""
+        first = next(iter(statuses))
+        for name, status in statuses.items():
+            if status != 0:
+                raise SymtrackError(f"the {name} failed, with status {status}")
+        if first != self.nodes[0].name:
+            raise SymtrackError(f"the {first} was stopped before the end")
+        return self.conclude()
+
+
+class Namespaced(Schema):
+    namespace: str = Field("", description="of every node and topic, to run several vehicles")
+
+    def root(self) -> str:
+        if not re.fullmatch(r"/?([A-Za-z_]\w*(/|$))*", self.namespace, re.ASCII):
+            raise SymtrackError(f"namespace '{self.namespace}' is not a valid ROS name")
+        return "/" + self.namespace.strip("/")
+
+
+class SimulationOptions(ForVehicle, Control, World, Namespaced):
+    policy: str = Field("crazyflie", description="a shipped policy's name, or a policy file")
+    mission: str = Field("figure_eight", description="a shipped mission's name, or a mission file")
+    out: str = Field("", description="the folder for bag and report; by default flights/DATE_TIME")
+    force: bool = Field(False, description="replace an earlier flight in that folder")
+    domain: int = Field(0, ge=0, le=232, description="the ROS domain; 0 picks an unused one")
+
+
+class TrainingOptions(TrainerParameters, Namespaced):
+    pass
+
+
+class RecordingOptions(RecorderParameters, Namespaced):
+    use_sim_time: bool = Field(False, description="time the bag by the namespace's clock topic")
+
+
+def _parameters(schema: type[SchemaT], options: Schema, **more: Any) -> dict[str, Any]:
+    """The options that `schema` shares, and `more`, in the types that ROS takes."""
+    return validate_subset(schema, dict(options) | more, "options").model_dump(mode="json")
+
+
+def simulation(options: SimulationOptions) -> Graph:
+    policy = load_policy(options.policy, options.device)
+    if options.vehicle:
+        policy.require_vehicle(load_vehicle(options.vehicle))
+    plan = plan_mission(load_mission(options.mission), policy.info.vehicle)
+    if options.window and not os.environ.get("DISPLAY"):
+        raise SymtrackError("PyBullet's window needs a display, and DISPLAY is not set")
+    namespace = options.root()
+    out = Path(options.out).expanduser() if options.out else new_flight_folder(namespace)
+    require_modules("pybullet", "rosbags", "plotly", extra="sim")
+    domain = options.domain or isolation.reserve_domain()
+    _clear_flight(out, options.force)
+
+    outline = plan.outline()
+    x, y, z, _, _, qz, qw = outline[0, :7].tolist()
+    simulator = _parameters(
+        SimulatorParameters,
+        options,
+        action=policy.info.action,
+        start=(x, y, z),
+        start_yaw=2 * math.atan2(qz, qw),
+        floor=min(0.0, float(outline[:, 2].min()) - CLEARANCE),
+        duration=plan.duration + SETTLING,
+        wait_for="planner,controller,recorder",
+    )
+    controller = _parameters(
+        ControllerParameters, options, autostart=True, lockstep=not options.real_time
+    )
+    recorder = _parameters(RecorderParameters, options, bag=str(out / "bag"), reliable=True)
+
+    def conclude() -> str:
+        from symtrack_ros.logs import report  # slow to import, so not before the nodes start
+
+        metrics = report.evaluate(out / "bag", out)
+        summary = f"{report.headline(metrics)}\nWrote {out / 'report.html'}, metrics.json and bag/"
+        if not metrics["position_max_m"] < LOST:
+            raise SymtrackError(f"the vehicle was lost. {summary}")
+        return summary
+
+    return Graph(
+        [
+            NodeSpec("simulator", simulator),
+            NodeSpec("planner", _parameters(PlannerParameters, options, autostart=True)),
+            NodeSpec("controller", controller),
+            NodeSpec("recorder", recorder | {"use_sim_time": True}),
+        ],
+        namespace,
+        isolation.confined_environment(domain),
+        f"Simulating {plan.duration:.1f} s of flight, on this machine only: ROS_DOMAIN_ID={domain}",
+        conclude,
+    )
+
+
+def _clear_flight(out: Path, force: bool) -> None:
+    """Remove only what a flight writes, never other files that share the folder."""
+    bag = out / "bag"
+    refuse_to_overwrite(bag, force)
+    files = [bag / "bag.mcap", bag / "metadata.yaml"]
+    if others := sorted(set(bag.glob("*")) - set(files)):
+        raise SymtrackError(f"{others[0]} is not from a flight, so {bag} was left alone")
+    for file in (*files, out / "report.html", out / "metrics.json") if bag.exists() else ():
+        file.unlink(missing_ok=True)
+    bag.mkdir(parents=True, exist_ok=True)  # fails now if the folder cannot be written
+    bag.rmdir()
+
+
+def training(options: TrainingOptions) -> Graph:
+    load_vehicle(options.vehicle)
+    require_modules("jax", "onnx", extra="train")
+    refuse_to_overwrite(Path(options.out), options.force)
+    trainer = NodeSpec("trainer", _parameters(TrainerParameters, options))
+    return Graph([trainer], options.root(), dict(os.environ), f"Training for {options.vehicle}")
+
+
+def recording(options: RecordingOptions) -> Graph:
+    """This one only listens, so it stays in the user's own domain."""
+    parameters = _parameters(RecorderParameters, options) | {"use_sim_time": options.use_sim_time}
+    return Graph([NodeSpec("recorder", parameters)], options.root(), dict(os.environ), "Recording")

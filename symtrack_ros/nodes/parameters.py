@@ -1,0 +1,78 @@
+"""Each node's parameters, with their defaults and descriptions. This module needs no ROS."""
+
+from pydantic import Field
+
+from symtrack_ros.control.policy import load_policy
+from symtrack_ros.control.tracker import LawName
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.files import Schema
+from symtrack_ros.learning.settings import Settings
+from symtrack_ros.vehicles.actions import ActionName
+from symtrack_ros.vehicles.description import Vehicle, load_vehicle
+
+Triple = tuple[float, float, float]
+
+
+class ForVehicle(Schema):
+    policy: str = Field("", description="a shipped policy's name, or a policy file")
+    vehicle: str = Field("", description="a shipped name or a file; by default the policy's own")
+
+    def load_vehicle(self) -> Vehicle:
+        if not (self.vehicle or self.policy):
+            raise SymtrackError("set the parameter 'vehicle' or 'policy'")
+        return load_vehicle(self.vehicle) if self.vehicle else load_policy(self.policy).info.vehicle
+
+
+class Control(Schema):
+    law: LawName = Field(
+        "network", description="network, or the policy file's geometric controller"
+    )
+    device: str = Field("cpu", description="where onnxruntime runs the network: cpu or cuda")
+
+
+class World(Schema):
+    real_time: bool = Field(False, description="follow the wall clock, and not run in lockstep")
+    window: bool = Field(False, description="show PyBullet's window")
+    wind: Triple = Field((0.0, 0.0, 0.0), description="m/s, world frame")
+    noise: float = Field(1.0, ge=0, le=100, description="odometry noise over motion capture's")
+    seed: int = Field(0, ge=0, description="of the noise")
+
+
+class TrainerParameters(Settings):
+    vehicle: str = Field("crazyflie", description="a shipped vehicle's name, or a vehicle file")
+    out: str = Field("policy.onnx", description="the policy file to write")
+    force: bool = Field(False, description="replace that file, and ignore any checkpoint")
+
+
+class PlannerParameters(ForVehicle):
+    mission: str = Field("", description="a shipped mission's name, or a mission file")
+    autostart: bool = Field(False, description="start on the first odometry, without ~/start")
+    start_tolerance: float = Field(
+        0.3, gt=0, description="m; refuse to start farther than this from the mission's start"
+    )
+    horizon: float = Field(1.0, ge=0.3, le=10, description="s of reference to publish ahead")
+
+
+class ControllerParameters(ForVehicle, Control):
+    autostart: bool = Field(False, description="configure and activate without being asked")
+    lockstep: bool = Field(
+        False, description="simulation only: delay a command until its reference has arrived"
+    )
+    odometry_timeout: float = Field(0.1, gt=0, description="s of silence that is an error")
+
+
+class SimulatorParameters(ForVehicle, World):
+    action: ActionName = Field("rotors", description="the kind of command to accept")
+    start: Triple = Field((0.0, 0.0, 1.0), description="m; the vehicle starts here in a hover")
+    start_yaw: float = Field(0.0, description="rad")
+    floor: float = Field(0.0, description="m, the height of the ground")
+    duration: float = Field(0.0, ge=0, description="s to simulate before exiting; 0 is no end")
+    wait_for: str = Field("", description="nodes, comma-separated, that must listen at the start")
+    patience: float = Field(60.0, gt=0, description="s of wall time to wait for a command")
+
+
+class RecorderParameters(Schema):
+    bag: str = Field("", description="the folder to create; by default flights/DATE_TIME/bag")
+    reliable: bool = Field(
+        False, description="ask for every odometry message; its publisher must then be reliable"
+    )

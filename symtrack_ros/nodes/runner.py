@@ -1,0 +1,50 @@
+"""Runs a graph as separate processes, where launch_ros is absent."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from symtrack_ros.nodes.graph import ROS_ARGUMENTS, Graph, NodeSpec
+
+GRACE = 20.0  # s that a node has to end after SIGINT
+
+
+def start_node(graph: Graph, node: NodeSpec, folder: Path) -> subprocess.Popen[bytes]:
+    """`folder` takes the node's parameter file."""
+    file = folder / f"{node.name}.yaml"
+    # JSON is YAML, and it quotes every string, so that a name such as "1" or "on" stays text.
+    parameters = {"/**": {"ros__parameters": node.parameters}}
+    file.write_text(json.dumps(parameters, ensure_ascii=False), encoding="utf-8")
+    command = [sys.executable, "-m", f"symtrack_ros.nodes.{node.name}", "--ros-args"]
+    command += [*ROS_ARGUMENTS, "-r", f"__ns:={graph.namespace}", "--params-file", str(file)]
+    return subprocess.Popen(command, env=graph.environment | {"SYMTRACK_RUNNER": str(os.getpid())})
+
+
+def run(graph: Graph) -> str:
+    """Run until a node exits, end the rest, and return the graph's conclusion."""
+    processes: dict[str, subprocess.Popen[bytes]] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            for node in graph.nodes:
+                processes[node.name] = start_node(graph, node, Path(folder))
+            while not (ended := [name for name, p in processes.items() if p.poll() is not None]):
+                time.sleep(0.02)
+        finally:
+            _end(list(processes.values()))
+    return graph.outcome({name: processes[name].returncode for name in (*ended, *processes)})
+
+
+def _end(processes: list[subprocess.Popen[bytes]]) -> None:
+    for process in processes:
+        process.send_signal(signal.SIGINT)
+    for process in processes:
+        try:
+            process.wait(GRACE)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()

@@ -1,0 +1,100 @@
+"""What every node shares: parameters, QoS, diagnostics, and its life as a process."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.signals import SignalHandlerOptions
+
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.files import SchemaT, validate
+from symtrack_ros.logs import wire
+
+try:  # a fifth of the default executor's latency, but not in Humble
+    from rclpy.experimental import EventsExecutor as Executor
+except ImportError:
+    from rclpy.executors import SingleThreadedExecutor as Executor
+
+# Only the newest measurement or command matters, and best effort matches any publisher.
+NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+# Reliable, so that a recorder can ask for every message.
+STREAM = QoSProfile(depth=400)
+# A node that joins late gets the whole horizon.
+PIECES = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+Status = tuple[bytes, str, dict[str, object]]  # level, summary, details
+
+
+def declare(node: Node, schema: type[SchemaT], read_only: bool = True) -> None:
+    for name, field in schema.model_fields.items():
+        # The schema checks the types, and lets `noise:=1` stand for 1.0.
+        descriptor = ParameterDescriptor(
+            description=field.description, read_only=read_only, dynamic_typing=True
+        )
+        default = list(field.default) if isinstance(field.default, tuple) else field.default
+        node.declare_parameter(name, default, descriptor)
+
+
+def read(node: Node, schema: type[SchemaT]) -> SchemaT:
+    values = {name: node.get_parameter(name).value for name in schema.model_fields}
+    return validate(schema, values, "parameters")
+
+
+def report_diagnostics(node: Node, status: Callable[[], Status], period: float = 1.0) -> None:
+    publisher = node.create_publisher(DiagnosticArray, wire.DIAGNOSTICS, 10)
+
+    def publish() -> None:
+        level, summary, details = status()
+        values = [KeyValue(key=key, value=str(value)) for key, value in details.items()]
+        name = node.get_fully_qualified_name()
+        message = DiagnosticArray(
+            status=[DiagnosticStatus(level=level, name=name, message=summary, values=values)]
+        )
+        message.header.stamp = node.get_clock().now().to_msg()
+        publisher.publish(message)
+
+    node.create_timer(period, publish)
+
+
+class Process:
+    """A node's part in its own process's life."""
+
+    finished = False
+
+    def close(self, executor: Any) -> None:
+        """Called once, however the process ends. `executor` can still be spun."""
+
+
+def serve(make_node: Callable[[], Any]) -> int:
+    """Spin a node, which is also a `Process`, until it finishes or is told to stop."""
+    stop = threading.Event()
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda *_: stop.set())
+    runner = os.environ.get("SYMTRACK_RUNNER")  # do not outlive `symtrack fly`, if it is killed
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        node, executor = make_node(), Executor()
+        executor.add_node(node)
+        try:
+            while not (node.finished or stop.is_set() or (runner and runner != str(os.getppid()))):
+                executor.spin_once(timeout_sec=0.1)
+        finally:
+            node.close(executor)
+            executor.shutdown()
+            node.destroy_node()
+    except (SymtrackError, OSError) as error:
+        print(f"{make_node.__name__}: {error}", file=sys.stderr)
+        return 1
+    finally:
+        rclpy.try_shutdown()
+    return 0
