@@ -70,7 +70,14 @@ setup(
             "colcon-recursive-crawl",
         ],
         "lint": ["import-linter", "mypy", "ruff"],
-        "bench": ["casadi", "rotorpy==3.0.0", "foundation-policy==1.0.2"],
+        "bench": [
+            "casadi",
+            "crazyflow",
+            "foundation-policy==1.0.2",
+            "rotorpy==3.0.0",
+            "stable-baselines3",
+            "torch==2.13.0",
+        ],
     },
     entry_points={
         "console_scripts": [

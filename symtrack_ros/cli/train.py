@@ -10,7 +10,7 @@ from pathlib import Path
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("vehicle", metavar="VEHICLE", help="a shipped name or a vehicle file")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.onnx")
-    parser.add_argument("--force", action="store_true", help="replace FILE; ignore any checkpoint")
+    parser.add_argument("--force", action="store_true", help="replace FILE, or a stale checkpoint")
     # An option that is not given takes its default from `Settings`.
     group = parser.add_argument_group("settings", argument_default=argparse.SUPPRESS)
     group.add_argument("--action", choices=["rotors", "rates"], help="default: rotors")
@@ -70,6 +70,6 @@ def run(args: argparse.Namespace) -> None:
     for result in results:
         for law, score in result.scores.items():
             print(f"  seed {result.seed} {law:9}  {score}")
-        if result.path is None:
-            print(f"  seed {result.seed} did not learn")
+        if result.failure:
+            print(f"  seed {result.seed} did not learn: {result.failure}")
     print(f"Wrote {args.out} and {trainer.curve_path(args.out)}")

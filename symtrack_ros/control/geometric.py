@@ -43,6 +43,8 @@ class GeometricGains(NamedTuple):
     velocity: Axes  # 1/s
     attitude: Axes  # 1/s²
     rate: Axes  # 1/s
+    acceleration_bound: Scalar  # m/s²; with the next, it keeps large errors from saturating
+    attitude_bound: Scalar  # rad
     disturbance_lead: Axes  # s
     reference_lead: Axes  # s, of angular acceleration
     thrust_lead: Scalar  # s
@@ -59,15 +61,15 @@ def geometric_effort(
         gains.position(seen.position_error)
         + gains.velocity(seen.velocity_error)
         - gains.disturbance_lead(seen.disturbance_trend)
-    )
+    ).bounded(gains.acceleration_bound)
     # Never ask for less than a fifth of the weight upwards, which would turn the vehicle over.
     wanted = seen.needed_acceleration + UP * GRAVITY + feedback
     raised = up * clip(0.2 * GRAVITY - wanted.dot(up), 0.0, 1e3)
     direction = (wanted + raised).unit()
-    attitude_error = Vec3(-direction.y, direction.x, seen.attitude_error.z)
+    tilt_error = Vec3(-direction.y, direction.x, 0.0).bounded(gains.attitude_bound)
     thrust_trend, *torque_trend = seen.reference_trend
     angular_acceleration = (
-        gains.attitude(attitude_error)
+        gains.attitude(tilt_error._replace(z=seen.attitude_error.z))
         + gains.rate(seen.rate_error)
         + gains.reference_lead(Vec3(*torque_trend))
     )

@@ -116,7 +116,7 @@ def load_policy(name_or_path: str | Path, device: str = "cpu") -> Policy:
 
     def network(inputs: Sequence[float]) -> Effort:
         row[0] = inputs
-        return session.run(outputs, feed)[0][0].tolist()  # type: ignore[no-any-return]
+        return session.run(outputs, feed)[0][0].tolist()
 
     try:
         intact = np.allclose(replay(info, network), info.check.outputs, rtol=1e-4, atol=1e-4)
@@ -170,4 +170,6 @@ def _read_info(path: Path, metadata: dict[str, str]) -> PolicyInfo:
     info = validate(PolicyInfo, data, f"{path} is damaged")
     if info.features != FEATURE_NAMES or info.reduction != reduction.NAME:
         raise SymtrackError(f"{path} is damaged: its features are not those of its format")
+    if info.channels != ACTIONS[info.action].channels(info.vehicle):
+        raise SymtrackError(f"{path} is damaged: its channels are not those of its vehicle")
     return info

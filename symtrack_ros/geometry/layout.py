@@ -23,7 +23,7 @@ def unflatten(example: Tree, leaves: Iterable[Scalar]) -> Tree:
             return next(remaining)
         return getattr(node, "_make", type(node))([build(branch) for branch in node])
 
-    return build(example)  # type: ignore[no-any-return]
+    return build(example)
 
 
 def leaf_names(tree: Any, prefix: str = "") -> list[str]:

@@ -22,7 +22,7 @@ class Quaternion(NamedTuple):
     def exp(rotation_vector: Vec3) -> Quaternion:
         angle = rotation_vector.norm()
         sin, cos = sin_cos(0.5 * angle)
-        return Quaternion(*(rotation_vector * (sin / angle)), cos)
+        return Quaternion._make((*(rotation_vector * (sin / angle)), cos))
 
     @staticmethod
     def from_matrix(matrix: Mat3) -> Quaternion:
@@ -60,7 +60,7 @@ class Quaternion(NamedTuple):
     def turned(self, small_rotation: Vec3) -> Quaternion:
         """`self * exp(small_rotation)` to fifth order in the angle, without trigonometry."""
         half_tangent = small_rotation * (0.5 + small_rotation.dot(small_rotation) * (1 / 24))
-        return (self * Quaternion(*half_tangent, 1.0)).normalized()
+        return (self * Quaternion._make((*half_tangent, 1.0))).normalized()
 
     def sine_vector(self) -> Vec3:
         """The axis times the sine of the angle: `log` for small angles, and smooth everywhere."""

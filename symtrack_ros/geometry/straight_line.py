@@ -48,7 +48,7 @@ def _operator(template: str) -> Callable[[_Symbol, Scalar], _Symbol]:
 
 
 class _Symbol:
-    def __init__(self, tape: _Tape, name: str, template: str, operands: tuple[Scalar, ...]):
+    def __init__(self, tape: _Tape, name: str, template: str, operands: tuple[Scalar, ...]) -> None:
         self.tape, self.name, self.template, self.operands = tape, name, template, operands
 
     def __array_namespace__(self) -> _Tape:
@@ -111,4 +111,4 @@ def straight_line(function: Callable[..., Any], *examples: Any) -> Callable[...,
     header = f"def traced({', '.join(f'a{i}' for i in range(len(examples)))}):"
     scope: dict[str, Any] = {"sqrt": math.sqrt, "sin": math.sin, "cos": math.cos}
     exec("\n    ".join([header, *lines]), scope)
-    return scope["traced"]  # type: ignore[no-any-return]
+    return scope["traced"]

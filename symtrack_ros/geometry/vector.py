@@ -20,7 +20,7 @@ class Vec3(NamedTuple):
     def __sub__(self, other: Vec3) -> Vec3:
         return Vec3(self.x - other.x, self.y - other.y, self.z - other.z)
 
-    def __mul__(self, factor: Scalar) -> Vec3:  # type: ignore[override]
+    def __mul__(self, factor: Scalar) -> Vec3:
         return Vec3(self.x * factor, self.y * factor, self.z * factor)
 
     def scale(self, factors: Vec3) -> Vec3:

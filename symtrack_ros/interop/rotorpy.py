@@ -8,7 +8,6 @@ import numpy as np
 
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.control.tracker import Tracker
-from symtrack_ros.geometry import ZERO
 from symtrack_ros.geometry.straight_line import straight_line
 from symtrack_ros.planning.flatness import Flat, reference_from_flat
 from symtrack_ros.vehicles.multirotor import Model
@@ -16,7 +15,7 @@ from symtrack_ros.vehicles.multirotor import Model
 _STATE_KEYS = ("x", "q", "v", "w")
 _FLAT_KEYS = ("x", "x_dot", "x_ddot", "x_dddot", "x_ddddot")
 # For each action, what RotorPy's matching control abstraction reads from a command.
-_OUTPUTS = {
+_OUTPUTS: dict[str, dict[str, int | slice]] = {
     "rotors": {"cmd_motor_thrusts": slice(None)},
     "rates": {"cmd_thrust": 0, "cmd_w": slice(1, None)},
 }
@@ -35,7 +34,8 @@ class PolicyController:
         self._outputs = _OUTPUTS[self.policy.info.action]
         model = Model.of(self.policy.info.vehicle)
         self._flatness = straight_line(
-            lambda flat: (reference_from_flat(model, flat),), Flat(*[ZERO] * 5, 0.0, 0.0, 0.0)
+            lambda flat: (reference_from_flat(model, flat),),
+            Flat.from_derivatives(np.zeros((5, 4))),
         )
 
     def update(

@@ -3,23 +3,22 @@
 import json
 import zipfile
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import replacing
-from symtrack_ros.geometry.layout import flatten, unflatten
+from symtrack_ros.geometry.layout import Tree, flatten, leaf_names, unflatten
 
 FORMAT_VERSION = 1
-Tree = TypeVar("Tree")
 
 
 def save(path: Path, identity: dict[str, Any], tree: object) -> None:
     """`identity` is whatever must be the same for a run to be resumed."""
     header = json.dumps({"format_version": FORMAT_VERSION, **identity})
     with replacing(path) as scratch:
-        np.savez(scratch, *flatten(tree), header=header)
+        np.savez(scratch, header=header, **dict(zip(leaf_names(tree), flatten(tree), strict=True)))
 
 
 def restore(path: Path, identity: dict[str, Any], example: Tree) -> Tree:
@@ -33,6 +32,6 @@ def restore(path: Path, identity: dict[str, Any], example: Tree) -> Tree:
                     f"{path} is from a run that differs in {', '.join(changed)}: "
                     f"repeat that run's command to finish it, or {advice}"
                 )
-            return unflatten(example, [stored[f"arr_{i}"] for i in range(len(flatten(example)))])
+            return unflatten(example, [stored[name] for name in leaf_names(example)])
     except (zipfile.BadZipFile, KeyError, ValueError, EOFError):
         raise SymtrackError(f"{path} is damaged: {advice}") from None

@@ -16,7 +16,7 @@ from symtrack_ros.files import replacing
 # The rollout is thousands of tiny element-wise operations. XLA's default CPU emitters recompute
 # shared terms so often that its gradient runs hundreds of times slower; setup.py pins the JAX
 # releases that have these options.
-_CPU_OPTIONS = {
+_CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_multi_thread_eigen": False,
@@ -36,6 +36,11 @@ def configure() -> None:
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # each thread runs its own call
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "xla"))
+
+
+def options() -> dict[str, Any] | None:
+    configure()
+    return _CPU_OPTIONS if jax.default_backend() == "cpu" else None
 
 
 @functools.cache
@@ -63,4 +68,4 @@ def compiled(name: str, function: Callable[..., Any], *examples: Any) -> Callabl
         with contextlib.suppress(OSError), replacing(path) as scratch:  # a cache is optional
             scratch.write_bytes(program)
     lowered = jax.jit(jax.export.deserialize(bytearray(program)).call).lower(*examples)
-    return lowered.compile(_CPU_OPTIONS if backend == "cpu" else None)
+    return lowered.compile(options())

@@ -12,8 +12,8 @@ from symtrack_ros.vehicles.description import Vehicle
 from symtrack_ros.vehicles.plant import Noise, Plant
 from symtrack_ros.vehicles.state import Reference
 
-WINDOW = 0.5  # s through which gradients flow
-WINDOWS_PER_EPISODE = 16
+WINDOW = 2 / 3  # s through which gradients flow; shorter ones make slow vehicles short-sighted
+WINDOWS_PER_EPISODE = 12
 _PATHS, _CONDITIONS, _NOISES = 256, 4096, 1024  # drawn once each, and dealt independently
 
 
@@ -50,7 +50,9 @@ def _table(tree: object, length: int) -> Array:
 class Episodes:
     """Every window is a function of the seed and the step alone, so a run resumes exactly."""
 
-    def __init__(self, vehicle: Vehicle, seed: int, far_share: float, held_out: bool = False):
+    def __init__(
+        self, vehicle: Vehicle, seed: int, far_share: float, held_out: bool = False
+    ) -> None:
         self._key = [seed, held_out]
         rng = np.random.default_rng(self._key)
         self.steps = round(WINDOW * vehicle.control_rate)

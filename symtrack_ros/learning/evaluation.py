@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from symtrack_ros.geometry import Array
 from symtrack_ros.learning.episodes import WINDOWS_PER_EPISODE, Episodes
-from symtrack_ros.learning.learner import Learner
+from symtrack_ros.learning.learner import Learner, Progress
 from symtrack_ros.learning.rollout import Errors
 from symtrack_ros.vehicles.description import Vehicle
 
 FLIGHTS = 128
-SETTLING_WINDOWS = 4  # unscored, while the estimator converges
+SETTLING_WINDOWS = 3  # unscored, while the estimator converges
 OFF_TRACK = 0.5  # m RMS over a window
 
 
@@ -34,15 +35,15 @@ def unseen_episodes(vehicle: Vehicle) -> Episodes:
     return Episodes(vehicle, seed=0, far_share=0.0, held_out=True)
 
 
-def evaluate(learner: Learner, episodes: Episodes) -> list[Score]:
+def evaluate(learner: Learner, runs: list[Progress], episodes: Episodes) -> list[Score]:
     """One score per seed."""
-    runs, vehicles, history = learner.runs, len(learner.runs[0].lost), []
+    vehicles, history = len(runs[0].lost), []
     batches = -(-FLIGHTS // vehicles)
     for step in range(batches * WINDOWS_PER_EPISODE):
         outcomes = learner.fly(runs, [episodes.window(step, vehicles, False)] * len(runs))
         runs = [run for run, _, _ in outcomes]
         history.append([errors for *_, errors in outcomes])
-    table = np.reshape(history, (batches, WINDOWS_PER_EPISODE, len(runs), -1, vehicles))
+    table: Array = np.array(history).reshape(batches, WINDOWS_PER_EPISODE, len(runs), -1, vehicles)
     by_seed = table.transpose(2, 3, 1, 0, 4).reshape(
         len(runs), -1, WINDOWS_PER_EPISODE, batches * vehicles
     )

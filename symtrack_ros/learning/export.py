@@ -3,6 +3,7 @@
 import json
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -75,6 +76,13 @@ def _check_inputs(vehicle: Vehicle) -> list[tuple[State, Reference]]:
     return [(state(), Reference(state(), (hover * near(*hover**0)).tolist())) for _ in range(4)]
 
 
+def _named(tree: Any) -> Any:
+    """Named tuples as JSON objects, so that each gain carries its name."""
+    if not hasattr(tree, "_asdict"):
+        return tree
+    return {name: _named(branch) for name, branch in tree._asdict().items()}
+
+
 def write_policy(path: Path, weights: Weights, info: PolicyInfo) -> None:
     outputs = policy.replay(info, lambda features: forward(weights, features).tolist())
     info = info.model_copy(update={"check": Check(inputs=info.check.inputs, outputs=outputs)})
@@ -114,6 +122,8 @@ def write_policy(path: Path, weights: Weights, info: PolicyInfo) -> None:
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET)],
     )
-    helper.set_model_props(model, {policy.METADATA_KEY: json.dumps(info.model_dump())})
+    fallback = {name: _named(gains) for name, gains in info.geometric}
+    metadata = info.model_dump() | {"estimator": _named(info.estimator), "geometric": fallback}
+    helper.set_model_props(model, {policy.METADATA_KEY: json.dumps(metadata)})
     with replacing(path) as scratch:
         scratch.write_bytes(model.SerializeToString())

@@ -29,7 +29,7 @@ def estimator_gains(vehicle: Vehicle) -> EstimatorGains:
     share = np.array([drag / (drag**2 + 0.02), 1 / GRAVITY]) * 0.15
     rows = [Gain(*np.repeat(row, 2).tolist()) for row in (*linear, *angular)]
     lasting = Gain(*np.outer(linear[2], share).ravel().tolist())
-    return EstimatorGains(*rows[:4], lasting, *rows[4:], leak=(1.0, 2.0, 2.0))
+    return EstimatorGains._make([*rows[:4], lasting, *rows[4:], (1.0, 2.0, 2.0)])
 
 
 def geometric_gains(vehicle: Vehicle) -> GeometricGains:
@@ -43,6 +43,8 @@ def geometric_gains(vehicle: Vehicle) -> GeometricGains:
         velocity=Axes(rate / 3.5, boost * rate * 0.7),
         attitude=Axes(boost * rate**2 / 1.8, boost * rate**2 / 8),
         rate=Axes(boost * rate, boost * rate / 2),
+        acceleration_bound=8.0,
+        attitude_bound=0.5,
         disturbance_lead=Axes(0.1, 0.03),
         reference_lead=Axes(lead, lead),
         thrust_lead=lead,

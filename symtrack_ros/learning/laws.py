@@ -56,7 +56,9 @@ class GeometricLaw:
 class NetworkLaw:
     name = "network"
 
-    def __init__(self, vehicle: Vehicle, action: Action, group: list[Symmetry], hidden: int):
+    def __init__(
+        self, vehicle: Vehicle, action: Action, group: list[Symmetry], hidden: int
+    ) -> None:
         self._representations = network.representations(group, hidden)
         geometric = GeometricLaw(vehicle, action)
         self.gains = Gains(geometric.gains.estimator, ())

@@ -18,7 +18,7 @@ from symtrack_ros.learning.settings import Settings
 from symtrack_ros.vehicles.actions import ACTIONS
 from symtrack_ros.vehicles.description import Vehicle
 
-GAIN_RATE, WEIGHT_RATE = 0.03, 0.01  # peak learning rates; gains are tuned by their logarithms
+GAIN_RATE, WEIGHT_RATE = 0.06, 0.015  # peak learning rates; gains are tuned by their logarithms
 WARM_UP = 20  # steps
 CLIP = 1.5  # times the usual gradient norm
 COST = Cost()
@@ -35,16 +35,18 @@ class Progress(NamedTuple):
 
 
 class Learner:
-    def __init__(self, law: Learnable, vehicle: Vehicle, settings: Settings, episodes: Episodes):
+    def __init__(
+        self, law: Learnable, vehicle: Vehicle, settings: Settings, episodes: Episodes
+    ) -> None:
         action = ACTIONS[settings.action]
         constants = loop.Constants.of(vehicle, action)
         remembered = loop.commands_remembered(vehicle)
         task = Task(action, law.effort, remembered, constants, law.gains, *episodes.examples)
         self.law, self._steps = law, settings.steps
         self._initial_gains = np.array(flatten(law.gains))
-        self._shared = np.float32(flatten(constants)), np.float32(COST)
+        self._shared = [np.array(flatten(tree), np.float32) for tree in (constants, COST)]
         flights = np.zeros((len(flatten(task.example_flight())), settings.vehicles), np.float32)
-        self.runs = [self._fresh(seed, flights) for seed in settings.each_seed()]
+        self.untrained = self.runs = [self._fresh(seed, flights) for seed in settings.each_seed()]
         windows = [episodes.window(0, settings.vehicles)] * len(self.runs)
         self._gradient = compiler.compiled(
             f"{law.name} {settings.action} {remembered} {len(vehicle.rotors)}",

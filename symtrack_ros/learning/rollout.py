@@ -1,7 +1,6 @@
 """One window of closed-loop flight for a batch of vehicles, its cost, and the cost's gradient.
 
-Trees cross the loop's boundary as single arrays of rows, which runs several times faster than
-a hundred separate ones. Every number of the vehicle is an argument, so none needs a recompile.
+Every number of the vehicle is an argument, so none needs a recompile.
 """
 
 import functools
@@ -16,7 +15,7 @@ from symtrack_ros.control.estimator import EstimatorGains
 from symtrack_ros.control.loop import Constants, Memory
 from symtrack_ros.control.observation import Effort, Observation
 from symtrack_ros.geometry import ZERO, Array
-from symtrack_ros.geometry.layout import flatten, unflatten
+from symtrack_ros.learning.simulator import stack_rows, unstack_rows
 from symtrack_ros.learning.episodes import Conditions, Moment, Window
 from symtrack_ros.vehicles import plant
 from symtrack_ros.vehicles.actions import Action
@@ -82,10 +81,6 @@ class Task(NamedTuple):
         return self.start(self.constants, self.conditions, self.moment)
 
 
-def _stack(tree: object, like: Array) -> Array:
-    return jnp.stack([jnp.broadcast_to(leaf, like.shape) for leaf in flatten(tree)])
-
-
 def _step(
     task: Task,
     constants: Constants,
@@ -129,13 +124,12 @@ def fly(
     """Advance `flights` (rows, vehicles) through a window. `gains` is (rows, vehicles) too."""
     moments, lanes = window.moments.transpose(1, 2, 0), window.conditions[0]
 
-    def unpack(example: Any, rows: Array) -> Any:
-        return unflatten(example, jnp.unstack(rows))
-
     def fixed() -> tuple[Constants, Conditions]:
-        return unpack(task.constants, constants), unpack(task.conditions, window.conditions)
+        return unstack_rows(task.constants, constants), unstack_rows(
+            task.conditions, window.conditions
+        )
 
-    fresh = task.start(*fixed(), unpack(task.moment, moments[0]))
+    fresh = task.start(*fixed(), unstack_rows(task.moment, moments[0]))
 
     # Recomputing a step on the way back is faster than storing its intermediate values.
     @functools.partial(jax.checkpoint, prevent_cse=False)
@@ -144,15 +138,15 @@ def fly(
         flight, errors = _step(
             task,
             known,
-            unpack(task.gains, gains),
+            unstack_rows(task.gains, gains),
             weights,
             conditions,
-            unpack(fresh, rows),
-            unpack(task.moment, moment),
+            unstack_rows(fresh, rows),
+            unstack_rows(task.moment, moment),
         )
-        return _stack(flight, lanes), _stack(errors, lanes)
+        return stack_rows(flight, lanes), stack_rows(errors, lanes)
 
-    flights = jnp.where(window.restart > 0, _stack(fresh, lanes), flights)
+    flights = jnp.where(window.restart > 0, stack_rows(fresh, lanes), flights)
     flights, errors = jax.lax.scan(step, flights, moments)
     squares = jnp.split(jnp.mean(errors**2, axis=0), [3, 6, 9, 10])
     outlook = (errors[-1, :3] + look_ahead * errors[-1, 3:6]) ** 2
@@ -170,7 +164,7 @@ class Cost(NamedTuple):
     look_ahead: float = 0.15  # s
     floor: float = 0.004  # m: errors well under this are not worth chasing
     # Under 1/2, so that recovering from metres away does not drown out the millimetres.
-    power: float = 0.25
+    power: float = 0.2
 
     def __call__(self, errors: Errors) -> Array:
         weights = 1.0, self.velocity, self.rate, self.yaw, self.chatter, self.outlook

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from symtrack_ros.geometry import Array, Mat3, Quaternion, Vec3
 from symtrack_ros.planning.flatness import Flat, reference_from_flat
@@ -19,7 +18,7 @@ from symtrack_ros.vehicles.state import Reference
 
 NOISE_SPREAD = 3.0  # times more or less than is typical
 MASS_SPREAD = 0.25
-RECOVERY_SHARE = 0.25  # of episodes start far from the reference
+RECOVERY_SHARE = 0.15  # of episodes start far from the reference
 
 
 class Offset(NamedTuple):
@@ -42,8 +41,8 @@ def _in_ball(rng: Generator, radius: Array) -> Vec3:
 
 def _waves(amplitude: Array, frequency: Array, phase: Array, times: Array, orders: int) -> Array:
     """Sums of sinusoids and their derivatives: (terms, axes, n) to (orders, axes, n × times)."""
-    amplitude, frequency, phase = (np.float32(x)[..., None] for x in (amplitude, frequency, phase))
-    angle = frequency * np.float32(times) + phase
+    amplitude, frequency, phase = np.array([amplitude, frequency, phase], np.float32)[..., None]
+    angle = frequency * times.astype(np.float32) + phase
     sin, cos = np.sin(angle), np.cos(angle)
     terms = (
         amplitude * (-1) ** (order // 2) * frequency**order * (cos if order % 2 else sin)
@@ -52,9 +51,7 @@ def _waves(amplitude: Array, frequency: Array, phase: Array, times: Array, order
     return [term.sum(axis=0).reshape(term.shape[1], -1) for term in terms]
 
 
-def references(
-    rng: Generator, vehicle: Vehicle, count: int, times: NDArray[np.float64]
-) -> Reference:
+def references(rng: Generator, vehicle: Vehicle, count: int, times: Array) -> Reference:
     """Sums of sinusoids, from a hover to what the rotors allow. One after another."""
     model, shape = Model.of(vehicle), (2, 4, count)
     frequency = _log_uniform(rng, 0.5, 4.5, shape)
@@ -69,7 +66,7 @@ def references(
     amplitude = share * np.minimum(peak_acceleration / frequency**2, peak_speed / frequency)
     amplitude *= np.clip(rng.uniform(-0.1, 1.5, count), 0.0, 1.0)
 
-    def sample(times: NDArray[np.float64]) -> Reference:
+    def sample(times: Array) -> Reference:
         flat = Flat.from_derivatives(_waves(amplitude, frequency, phase, times, 5))
         return reference_from_flat(model, flat)
 
@@ -77,8 +74,8 @@ def references(
     hover = vehicle.hover_thrusts()[:, None, None]
     ceiling = hover + 0.45 * (vehicle.max_thrust - hover)
     for _ in range(8):
-        thrusts = sample(times[:: math.ceil(0.15 / vehicle.period)]).action
-        thrusts = np.reshape(thrusts, (len(hover), count, -1))
+        coarse = sample(times[:: math.ceil(0.15 / vehicle.period)])
+        thrusts = np.reshape(coarse.action, (len(hover), count, -1))
         too_hard = ((thrusts > ceiling) | (thrusts < 0.35 * hover)).any(axis=(0, 2))
         if not too_hard.any():
             break
@@ -131,7 +128,7 @@ def plants(rng: Generator, vehicle: Vehicle, count: int) -> Plant:
     return Plant(model, list(factor(0.06, len(vehicle.rotors))), shares, unlisted(3.0))
 
 
-def weather(rng: Generator, count: int, times: NDArray[np.float64]) -> tuple[Vec3, Vec3]:
+def weather(rng: Generator, count: int, times: Array) -> tuple[Vec3, Vec3]:
     """Wind (m/s) and the angular acceleration (rad/s²) that gusts cause, episode after episode."""
     shape = (2, 6, count)
     roughness = np.clip(rng.uniform(-0.5, 1.0, count), 0.0, None)

@@ -32,7 +32,8 @@ class Flight:
         self._tracker, self._rotors, self._lockstep = tracker, rotors, lockstep
         self._schedule = Schedule()
         self._unpaired: dict[tuple[int, int], Any] = {}  # half of a piece, by its stamp
-        self._frame = self._problem = ""
+        self._frame: str | None = None  # of the reference
+        self._odometry_frame = self._problem = ""
         self._latest = -float("inf")
         self._started = self._holding = False
         self._heard_at = time.monotonic()
@@ -63,12 +64,8 @@ class Flight:
             return None
         self._latest, self._heard_at = stamp, time.monotonic()
         self._schedule.forget_before(stamp)
-        reference = self._schedule.at(stamp)
-        if reference is not None and odometry.header.frame_id != self._frame:
-            self._problem = (
-                f"the reference is in '{self._frame}' but odometry in '{odometry.header.frame_id}'"
-            )
-            reference = None
+        self._odometry_frame = odometry.header.frame_id
+        reference = self._schedule.at(stamp) if self._odometry_frame == self._frame else None
         if reference is None and (self._lockstep or not self._started):
             return None
         self._started, self._holding = True, reference is None
@@ -86,6 +83,9 @@ class Flight:
             return ERROR, "no usable odometry, so no commands", details
         if self._problem:
             return ERROR, self._problem, details
+        if self._frame not in (None, self._odometry_frame):
+            frames = f"the reference is in '{self._frame}' but odometry in '{self._odometry_frame}'"
+            return ERROR, frames, details
         if self._holding:
             return WARN, "the reference ran out: holding position", details
         return OK, "tracking" if self._started else "waiting for a reference", details

@@ -125,7 +125,7 @@ def simulation(options: SimulationOptions) -> Graph:
     controller = _parameters(
         ControllerParameters, options, autostart=True, lockstep=not options.real_time
     )
-    recorder = _parameters(RecorderParameters, options, bag=str(out / "bag"), reliable=True)
+    recorder = _parameters(RecorderParameters, options, bag=str(out / "bag"), complete=True)
 
     def conclude() -> str:
         from symtrack_ros.logs import report  # slow to import, so not before the nodes start

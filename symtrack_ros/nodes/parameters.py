@@ -41,7 +41,7 @@ class World(Schema):
 class TrainerParameters(Settings):
     vehicle: str = Field("crazyflie", description="a shipped vehicle's name, or a vehicle file")
     out: str = Field("policy.onnx", description="the policy file to write")
-    force: bool = Field(False, description="replace that file, and ignore any checkpoint")
+    force: bool = Field(False, description="replace that file, or another run's checkpoint")
 
 
 class PlannerParameters(ForVehicle):
@@ -73,6 +73,8 @@ class SimulatorParameters(ForVehicle, World):
 
 class RecorderParameters(Schema):
     bag: str = Field("", description="the folder to create; by default flights/DATE_TIME/bag")
-    reliable: bool = Field(
-        False, description="ask for every odometry message; its publisher must then be reliable"
+    complete: bool = Field(
+        False,
+        description="simulation only: take odometry reliably, and only once commands and "
+        "references are arriving, so that a simulator that waits for this node loses nothing",
     )

@@ -22,6 +22,15 @@ from symtrack_ros.nodes.runtime import OK
 
 QUEUE = 5000  # messages per topic, to ride out a slow disk
 QUIET, LONGEST_DRAIN = 0.1, 3.0  # s, when closing
+TOPICS = {
+    wire.ODOMETRY: Odometry,
+    wire.COMMAND: JointState,
+    wire.REFERENCE: MultiDOFJointTrajectory,
+    wire.REFERENCE_ACTION: JointTrajectory,
+    wire.PLANNED_PATH: Path,
+    wire.DIAGNOSTICS: DiagnosticArray,
+}
+_LATCHED = {wire.REFERENCE, wire.REFERENCE_ACTION, wire.PLANNED_PATH}
 
 
 class Recorder(Node, runtime.Process):
@@ -32,32 +41,33 @@ class Recorder(Node, runtime.Process):
         path = FilePath(
             settings.bag or new_flight_folder(self.get_namespace()) / "bag"
         ).expanduser()
-        reliability = ReliabilityPolicy["RELIABLE" if settings.reliable else "BEST_EFFORT"]
-        latched = QoSProfile(depth=QUEUE, durability=runtime.LATCHED.durability)
-        topics = {
-            self.resolve_topic_name(name): rest
-            for name, *rest in (
-                (wire.ODOMETRY, Odometry, QoSProfile(depth=QUEUE, reliability=reliability)),
-                (wire.COMMAND, JointState, QoSProfile(depth=QUEUE)),
-                (wire.REFERENCE, MultiDOFJointTrajectory, latched),
-                (wire.REFERENCE_ACTION, JointTrajectory, latched),
-                (wire.PLANNED_PATH, Path, latched),
-                (wire.DIAGNOSTICS, DiagnosticArray, QoSProfile(depth=QUEUE)),
-            )
-        }
-        self._bag = BagWriter(path, {name: _type_name(kind) for name, (kind, _) in topics.items()})
+        self._names = {topic: self.resolve_topic_name(topic) for topic in TOPICS}
+        self._bag = BagWriter(
+            path, {self._names[t]: _type_name(kind) for t, kind in TOPICS.items()}
+        )
         self._count = 0
-        for name, (kind, qos) in topics.items():
-            self.create_subscription(
-                kind, name, functools.partial(self._write, name), qos, raw=True
-            )
+        self._awaited = {wire.COMMAND, *_LATCHED} if settings.complete else set()
+        for topic in TOPICS.keys() - {wire.ODOMETRY}:
+            self._listen(topic, ReliabilityPolicy.RELIABLE)
+        if not settings.complete:
+            self._listen(wire.ODOMETRY, ReliabilityPolicy.BEST_EFFORT)  # matches any publisher
         runtime.report_diagnostics(
             self, lambda: (OK, f"recording {path}", {"messages": self._count})
         )
 
+    def _listen(self, topic: str, reliability: ReliabilityPolicy) -> None:
+        durability = (runtime.LATCHED if topic in _LATCHED else runtime.STREAM).durability
+        qos = QoSProfile(depth=QUEUE, reliability=reliability, durability=durability)
+        write = functools.partial(self._write, topic)
+        self.create_subscription(TOPICS[topic], topic, write, qos, raw=True)
+
     def _write(self, topic: str, serialized: bytes) -> None:
-        self._bag.write(topic, self.get_clock().now().nanoseconds, serialized)
+        self._bag.write(self._names[topic], self.get_clock().now().nanoseconds, serialized)
         self._count += 1
+        if topic in self._awaited:
+            self._awaited.remove(topic)
+            if not self._awaited:
+                self._listen(wire.ODOMETRY, ReliabilityPolicy.RELIABLE)
 
     def close(self, executor: Any) -> None:
         """Write what is still queued."""

@@ -35,11 +35,11 @@ def run(graph: Graph) -> str:
             while not (ended := [name for name, p in processes.items() if p.poll() is not None]):
                 time.sleep(0.02)
         finally:
-            _end(list(processes.values()))
+            end(list(processes.values()))
     return graph.outcome({name: processes[name].returncode for name in (*ended, *processes)})
 
 
-def _end(processes: list[subprocess.Popen[bytes]]) -> None:
+def end(processes: list[subprocess.Popen[bytes]]) -> None:
     for process in processes:
         process.send_signal(signal.SIGINT)
     for process in processes:

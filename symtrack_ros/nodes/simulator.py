@@ -47,6 +47,7 @@ class Simulator(Node, runtime.Process):
         self._noise = settings.noise * np.array(TYPICAL_NOISE)
         self._random = np.random.default_rng(settings.seed)
         self._steps = self._rejected = 0
+        self._absent = self._expected = set(filter(None, settings.wait_for.split(",")))
         self._command: list[float] | None = None
         self._answered_at = self._published_at = time.monotonic()
 
@@ -71,21 +72,16 @@ class Simulator(Node, runtime.Process):
         self._clock_topic.publish(Clock(clock=self._message.header.stamp))
         self._published_at = time.monotonic()
 
-    def _absent_listeners(self) -> set[str]:
-        expected = set(filter(None, self._settings.wait_for.split(",")))
-        if self._odometry.get_subscription_count() < len(expected):
-            return expected
-        found = self.get_subscriptions_info_by_topic(self._odometry.topic_name)
-        return expected - {each.node_name for each in found}
-
     def _on_silence(self) -> None:
-        absent = set() if self._command else self._absent_listeners()
         if time.monotonic() > self._answered_at + self._settings.patience:
-            cause = (
-                f"not all of {', '.join(sorted(absent))} listen" if absent else "no command came"
-            )
+            absent = ", ".join(sorted(self._absent))
+            cause = f"still waiting for {absent}" if absent else "no command came"
             raise SymtrackError(f"gave up after {self._settings.patience:g} s: {cause}")
-        if not absent and time.monotonic() > self._published_at + REPEAT_AFTER:
+        waiting = bool(self._absent)
+        if waiting and self._odometry.get_subscription_count() >= len(self._expected):
+            found = self.get_subscriptions_info_by_topic(self._odometry.topic_name)
+            self._absent = self._expected - {each.node_name for each in found}
+        if waiting or time.monotonic() > self._published_at + REPEAT_AFTER:
             self._publish()
 
     def _on_command(self, message: JointState) -> None:
@@ -95,6 +91,8 @@ class Simulator(Node, runtime.Process):
             command = [math.nan]
         if list(message.name) != self._channels or not math.isfinite(sum(command)):
             self._rejected += 1
+            return
+        if self._absent:
             return
         first, self._command = self._command is None, command
         self._answered_at = time.monotonic()

@@ -30,7 +30,9 @@ class Flat(NamedTuple):
     @staticmethod
     def from_derivatives(derivatives: Array) -> "Flat":
         """From five rows, position to snap, each of x, y, z and yaw."""
-        return Flat(*(Vec3(*row[:3]) for row in derivatives), *(row[3] for row in derivatives[:3]))
+        return Flat._make(
+            [*(Vec3(*row[:3]) for row in derivatives), *(row[3] for row in derivatives[:3])]
+        )
 
 
 def reference_from_flat(model: Model, flat: Flat) -> Reference:

@@ -1,0 +1,38 @@
+"""Runs the benchmarks one after another, prints their tables and keeps them in out/bench."""
+
+import argparse
+import importlib
+import json
+
+from bench.common import OUT, Rows, exam_path
+
+NAMES = ("exam", "airframes", "recovery", "training", "simulator", "step", "latency", "memory")
+
+
+def markdown(rows: Rows) -> str:
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    cells = [[row.get(key, "") for key in columns] for row in rows]
+    lines = [columns, ["---"] * len(columns), *cells]
+    return "\n".join(
+        f"| {' | '.join(f'{x:.4g}' if isinstance(x, float) else str(x) for x in line)} |"
+        for line in lines
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {' '.join(NAMES)}")
+    OUT.mkdir(parents=True, exist_ok=True)
+    for name in parser.parse_args().names or NAMES:
+        if name not in NAMES:
+            parser.error(f"no benchmark is called {name}")
+        if name == "exam" and not exam_path().exists():
+            print("\n## exam\nSkipped: set FIELD_EXAM to the path of field_exam.py")
+            continue
+        rows = importlib.import_module(f"bench.{name}").run()
+        (OUT / f"{name}.json").write_text(json.dumps(rows, indent=1))
+        print(f"\n## {name}\n{markdown(rows)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""What the benchmarks share."""
+
+import importlib.util
+import json
+import multiprocessing
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from symtrack_ros.vehicles.description import Vehicle
+
+ROOT = Path(__file__).resolve().parents[1]
+OUT = ROOT / "out" / "bench"
+VEHICLES = ("crazyflie", "hummingbird")
+Rows = list[dict[str, Any]]
+
+
+def exam_path() -> Path:
+    return Path(os.environ.get("FIELD_EXAM", ROOT.parent / "shared" / "exam" / "field_exam.py"))
+
+
+def load_exam() -> ModuleType:
+    spec = importlib.util.spec_from_file_location("field_exam", exam_path())
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def train_command(vehicle: str | Vehicle, name: str, *options: object) -> tuple[list[str], Path]:
+    """The command line, and the policy file that it writes."""
+    out = OUT / "policies" / f"{name}.onnx"
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(vehicle, Vehicle):
+        out.with_suffix(".yaml").write_text(json.dumps(vehicle.model_dump()))
+        vehicle = str(out.with_suffix(".yaml"))
+    arguments = ["train", vehicle, "--out", out, "--force", *options]
+    return [sys.executable, "-m", "symtrack_ros", *map(str, arguments)], out
+
+
+def train(vehicle: str | Vehicle, name: str, *options: object) -> Path:
+    command, out = train_command(vehicle, name, *options)
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return out
+
+
+def in_processes(function: Callable[..., Any], jobs: Iterable[tuple], workers: int = 2) -> list:
+    """Each job in a fresh interpreter."""
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(workers, context, max_tasks_per_child=1) as pool:
+        return [future.result() for future in [pool.submit(function, *job) for job in jobs]]

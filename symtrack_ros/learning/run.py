@@ -1,0 +1,76 @@
+"""The network and the geometric controller, learning side by side from the same scenarios."""
+
+from concurrent.futures import Executor
+from pathlib import Path
+
+import numpy as np
+
+from symtrack_ros.geometry import Array
+from symtrack_ros.learning import checkpoint, export, scenarios
+from symtrack_ros.learning.episodes import Episodes
+from symtrack_ros.learning.evaluation import Score, evaluate, unseen_episodes
+from symtrack_ros.learning.laws import GeometricLaw, Learnable, NetworkLaw
+from symtrack_ros.learning.learner import Learner, Progress
+from symtrack_ros.learning.network import Weights
+from symtrack_ros.learning.settings import Settings
+from symtrack_ros.symmetry.airframe import airframe_group, trivial_group
+from symtrack_ros.vehicles.actions import ACTIONS
+from symtrack_ros.vehicles.description import Vehicle
+
+
+class Run:
+    """Each law runs in a thread of `pool`. Seeds are given by their index in the settings."""
+
+    def __init__(self, vehicle: Vehicle, settings: Settings, pool: Executor) -> None:
+        self._vehicle, self._settings, self._pool = vehicle, settings, pool
+        self._group = (airframe_group if settings.airframe_symmetry else trivial_group)(vehicle)
+        self._identity = {
+            "vehicle": vehicle.model_dump(),
+            **settings.model_dump(exclude={"max_error"}),
+        }
+        self._unseen = pool.submit(unseen_episodes, vehicle)
+        self._episodes = [
+            Episodes(vehicle, seed, scenarios.RECOVERY_SHARE) for seed in settings.each_seed()
+        ]
+        action = ACTIONS[settings.action]
+        laws: list[Learnable] = [
+            NetworkLaw(vehicle, action, self._group, settings.hidden),
+            GeometricLaw(vehicle, action),
+        ]
+        learners = pool.map(lambda law: Learner(law, vehicle, settings, self._episodes[0]), laws)
+        self.learners = {learner.law.name: learner for learner in learners}
+        self.errors: list[list[list[float]]] = []  # m, by step, law and seed
+
+    def step(self) -> None:
+        step = len(self.errors)
+        windows = [each.window(step, self._settings.vehicles) for each in self._episodes]
+        jobs = [self._pool.submit(each.learn, step, windows) for each in self.learners.values()]
+        self.errors.append([job.result() for job in jobs])
+
+    def _state(self) -> tuple[Array, list[list[Progress]]]:
+        return np.array(self.errors), [learner.runs for learner in self.learners.values()]
+
+    def save(self, path: Path) -> None:
+        checkpoint.save(path, self._identity, self._state())
+
+    def restore(self, path: Path) -> None:
+        errors, runs = checkpoint.restore(path, self._identity, self._state())
+        self.errors = errors.tolist()
+        for learner, restored in zip(self.learners.values(), runs, strict=True):
+            learner.runs = restored
+
+    def evaluate(self) -> list[dict[str, Score]]:
+        """For each seed, the score of each law, and of the network before training."""
+        network = self.learners["network"]
+        entrants = {name: (each, each.runs) for name, each in self.learners.items()}
+        entrants["untrained"] = network, network.untrained
+        unseen = self._unseen.result()
+        table = self._pool.map(lambda entrant: evaluate(*entrant, unseen), entrants.values())
+        return [dict(zip(entrants, scores, strict=True)) for scores in zip(*table, strict=True)]
+
+    def export(self, index: int, scores: dict[str, Score], path: Path) -> None:
+        gains = {name: each.gains(each.runs[index]) for name, each in self.learners.items()}
+        alone = self._settings.model_copy(update={"seed": self._settings.seed + index, "seeds": 1})
+        info = export.describe(self._vehicle, alone, len(self._group), gains, scores)
+        network = self.learners["network"]
+        export.write_policy(path, Weights(*network.weights(network.runs[index])), info)

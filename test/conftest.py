@@ -1,0 +1,35 @@
+import os
+
+import numpy as np
+import pytest
+
+from symtrack_ros.cli.main import main
+from symtrack_ros.learning import compiler
+from symtrack_ros.nodes import isolation
+
+
+@pytest.fixture(scope="session", autouse=True)
+def confined(tmp_path_factory):
+    """Every node stays on this machine, and nothing is written to the user's home."""
+    scratch = tmp_path_factory.mktemp("home")
+    environment = isolation.confined_environment(isolation.reserve_domain())
+    os.environ.clear()
+    os.environ.update(environment, XDG_CACHE_HOME=str(scratch), ROS_HOME=str(scratch))
+    compiler.configure()
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)
+
+
+@pytest.fixture
+def refused(capsys):
+    """Run a command that must fail with one line, and return that line."""
+
+    def run(*arguments):
+        assert main([str(argument) for argument in arguments]) == 1
+        (line,) = capsys.readouterr().err.splitlines()
+        return line
+
+    return run

@@ -1,0 +1,116 @@
+"""Whole flights: real rclpy nodes in separate processes, over DDS. These never skip."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from mcap.reader import make_reader
+from support import save, symtrack
+
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.nodes import graph, isolation, runner
+
+
+def metrics_of(out):
+    return json.loads((out / "metrics.json").read_text())
+
+
+def fly(mission, out, *options, policy="crazyflie"):
+    result = symtrack("fly", mission, "--policy", policy, "--out", out, *options)
+    assert result.returncode == 0, result.stderr
+    return metrics_of(out)
+
+
+def test_the_figure_eight(tmp_path, refused):
+    out = tmp_path / "vol d'essai é"
+    metrics = fly("figure_eight", out)
+    assert metrics["position_rmse_m"] < 0.01
+    assert (metrics["samples"], metrics["unscored_samples"]) == (2001, 0)
+    with (out / "bag" / "bag.mcap").open("rb") as file:  # read by MCAP's own library
+        topics = {channel.topic for _, channel, _ in make_reader(file).iter_messages()}
+    assert topics >= {"/odometry", "/command", "/reference", "/reference_action", "/planned_path"}
+    assert symtrack("evaluate", out / "bag", "--out", tmp_path / "again").returncode == 0
+    assert metrics_of(tmp_path / "again") == metrics
+    assert "exists already" in refused("fly", "hover", "--policy", "crazyflie", "--out", out)
+    (out / "notes.txt").write_text("mine")
+    assert fly("hover", out, "--force")["duration_s"] < 4
+    assert (out / "notes.txt").read_text() == "mine"
+
+
+def test_vehicles_share_a_domain_and_lockstep_does_not_depend_on_load(tmp_path):
+    def in_namespace(name):
+        domain = os.environ["ROS_DOMAIN_ID"]
+        return fly("tour", tmp_path / name, "--namespace", name, "--domain", domain)
+
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(in_namespace, ["left", "right"])
+    assert first == second == fly("tour", tmp_path / "alone")
+    assert first["position_rmse_m"] < 0.01
+
+
+def test_rate_commands_in_wind_far_from_the_origin(tmp_path):
+    points = [{"position": [5e6 + x, -5e6, 0], "yaw": 3.0 - x} for x in (0, 1.5)]
+    mission = save(tmp_path / "m.yaml", {"waypoints": points})
+    metrics = fly(mission, tmp_path, "--wind", 0.5, 0, 0, policy="hummingbird-rates")
+    assert metrics["position_rmse_m"] < 0.01
+
+
+def test_real_time_follows_the_wall_clock(tmp_path):
+    started = time.monotonic()
+    result = symtrack("fly", "hover", "--policy", "hummingbird", "--out", tmp_path, "--real-time")
+    assert time.monotonic() - started > metrics_of(tmp_path)["duration_s"] > 3, result.stderr
+
+
+def test_ctrl_c_leaves_a_readable_bag(tmp_path):
+    arguments = ["fly", "figure_eight", "--policy", "crazyflie", "--out", tmp_path, "--real-time"]
+    with subprocess.Popen([sys.executable, "-m", "symtrack_ros", *arguments]) as process:
+        bag = tmp_path / "bag" / "bag.mcap"
+        while process.poll() is None and not (bag.exists() and bag.stat().st_size > 1000):
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 130
+    assert symtrack("evaluate", tmp_path, "--out", tmp_path).returncode == 0
+    assert 1 < metrics_of(tmp_path)["duration_s"] < 20
+
+
+def test_a_node_that_fails_ends_the_flight(tmp_path):
+    flight = graph.simulation(graph.SimulationOptions(mission="hover", out=str(tmp_path)))
+    flight.nodes[2].parameters["policy"] = "missing.onnx"
+    with pytest.raises(SymtrackError, match="the controller failed"):
+        runner.run(flight)
+
+
+def test_a_simulation_gets_a_domain_of_its_own_on_this_machine(tmp_path, monkeypatch):
+    users = {
+        "ROS_DOMAIN_ID": "100",
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET",
+        "ROS_STATIC_PEERS": "127.0.0.2",
+    }
+    for key, value in users.items():
+        monkeypatch.setenv(key, value)
+    options = graph.SimulationOptions(mission="hover", out=str(tmp_path))
+    first, second = (graph.simulation(options).environment for _ in range(2))
+    assert len({first["ROS_DOMAIN_ID"], second["ROS_DOMAIN_ID"], "100", "0"}) == 4
+    assert first["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST"
+    assert "ROS_STATIC_PEERS" not in first
+    isolation.require_confinement(first)
+    for change in (
+        {"ROS_DOMAIN_ID": "0"},
+        {"ROS_AUTOMATIC_DISCOVERY_RANGE": ""},
+        {"ROS_STATIC_PEERS": "x"},
+    ):
+        with pytest.raises(SymtrackError, match="real vehicle"):
+            isolation.require_confinement(first | change)
+
+
+def test_the_simulator_will_not_start_in_the_default_domain():
+    command = [sys.executable, "-m", "symtrack_ros.nodes.simulator"]
+    environment = os.environ | {"ROS_DOMAIN_ID": "0"}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 1
+    assert "real vehicle" in result.stderr

@@ -1,0 +1,167 @@
+"""Shipped policies in closed loop, and the guards around them."""
+
+import dataclasses
+import importlib
+import math
+
+import numpy as np
+import pytest
+from rotorpy.trajectories.lissajous_traj import TwoDLissajous
+from rotorpy.vehicles.multirotor import Multirotor
+from support import REST, hover_reference, random_state
+
+from symtrack_ros.control import loop
+from symtrack_ros.control.observation import features
+from symtrack_ros.control.policy import load_policy
+from symtrack_ros.control.tracker import Tracker
+from symtrack_ros.geometry import UP, Quaternion, Vec3
+from symtrack_ros.interop.rotorpy import PolicyController
+from symtrack_ros.planning.mission import load_mission
+from symtrack_ros.planning.plan import plan_mission
+from symtrack_ros.vehicles import plant
+from symtrack_ros.vehicles.actions import ACTIONS, MAX_RATE
+from symtrack_ros.vehicles.multirotor import Model, Surroundings
+from symtrack_ros.vehicles.state import State
+
+POLICIES = ["crazyflie", "hummingbird", "crazyflie-rates", "hummingbird-rates"]
+TICK = 0.002  # s
+
+
+def fly(policy, law="network", start=None, ticks=None, spoil=lambda t, s, r: (s, r), seconds=6.0):
+    """Position errors on the tour. The tracker is called on `ticks`, by default at 100 Hz."""
+    vehicle, action = policy.info.vehicle, ACTIONS[policy.info.action]
+    times = np.arange(0, seconds, TICK)
+    rows = plan_mission(load_mission("tour"), vehicle).sample(times).tolist()
+    tracker, true = Tracker(policy, law), plant.Plant.nominal(vehicle, TICK)
+    state, errors = start or State.from_columns(rows[0][:13]), []
+    command = tracker.step_flat(-1.0, rows[0][:13], rows[0])
+    actuators = plant.Actuators.steady(true, action, command, state.rate)
+    for tick, (time, row) in enumerate(zip(times.tolist(), rows, strict=True)):
+        if tick in (ticks or range(0, len(times), 5)):
+            command = tracker.step_flat(time, *spoil(time, state.columns(), row))
+        errors.append(math.dist(state.position, row[:3]))
+        state, actuators = plant.step(true, action, state, actuators, command, Surroundings())
+    return np.array(errors)
+
+
+@pytest.mark.parametrize("law", ["network", "geometric"])
+@pytest.mark.parametrize("name", POLICIES)
+def test_recovers_from_far_away_and_then_tracks(name, law):
+    attitude = Quaternion.exp(UP * 2.5) * Quaternion.exp(Vec3(1.0, 0.0, 0.0))
+    start = REST._replace(
+        position=Vec3(-1.0, 1.0, 2.0), velocity=Vec3(-1.0, 1.0, -1.0), attitude=attitude
+    )
+    assert fly(load_policy(name), law, start, seconds=7.0)[-500:].max() < 0.01
+
+
+@pytest.mark.parametrize(
+    "ticks",
+    [
+        range(3000),
+        range(0, 3000, 4),
+        range(0, 3000, 10),
+        set(np.arange(0, 3000, 5) + np.random.default_rng(0).integers(-1, 2, 600)),
+        {tick for tick in range(0, 3000, 5) if tick % 500 > 40},
+    ],
+    ids=["500 Hz", "125 Hz", "50 Hz", "jitter", "dropouts"],
+)
+def test_tracks_at_whatever_rate_it_is_called(ticks):
+    assert fly(load_policy("crazyflie"), ticks=ticks).max() < 0.008
+
+
+def test_flies_through_bad_measurements_and_single_outliers():
+    def spoil(time, state, reference):
+        if 2.0 < time < 2.1:
+            return [math.nan] * 13, reference
+        return ([state[0] + 30, *state[1:]] if abs(time - 4.0) < 1e-6 else state), reference
+
+    assert fly(load_policy("crazyflie"), spoil=spoil).max() < 0.03
+
+
+def test_hovers_at_the_last_reference_when_there_is_no_more():
+    seen = []
+
+    def spoil(time, state, reference):
+        seen.append((state[:3], reference[:3]))
+        return state, reference if time < 2.005 else None
+
+    fly(load_policy("crazyflie"), spoil=spoil)
+    assert math.dist(seen[-1][0], seen[200][1]) < 0.005
+
+
+def test_the_geometric_law_takes_over_from_a_broken_network():
+    broken = dataclasses.replace(load_policy("crazyflie"), network=lambda _: [math.nan] * 4)
+    assert fly(broken).max() < 0.01
+
+
+@pytest.mark.parametrize("law", ["network", "geometric"])
+@pytest.mark.parametrize("name", POLICIES)
+def test_no_input_gives_a_command_out_of_range(rng, name, law):
+    policy = load_policy(name)
+    tracker, vehicle = Tracker(policy, law), policy.info.vehicle
+    nasty = [math.nan, math.inf, -math.inf, 1e308, -1e30, 9e8, 1e4, 0.0, 1e-320]
+    for step in range(1500):
+        values = [step / 100, *random_state(rng).columns(), *random_state(rng).columns()]
+        values += vehicle.hover_thrusts().tolist()
+        for index in rng.integers(len(values), size=rng.integers(3)):
+            values[index] = nasty[rng.integers(len(nasty))]
+        command = tracker.step_flat(values[0], values[1:14], values[14:])
+        if policy.info.action == "rotors":
+            assert all(0 <= thrust <= vehicle.max_thrust for thrust in command)
+        else:
+            assert 0 <= command[0] <= 4 * vehicle.max_thrust
+            assert math.hypot(*command[1:]) <= MAX_RATE + 1e-9
+
+
+def test_the_flown_step_is_the_trained_step(rng):
+    policy = load_policy("hummingbird")
+    vehicle, action = policy.info.vehicle, ACTIONS["rotors"]
+    tracker, constants = Tracker(policy), loop.Constants.of(vehicle, action)
+    reference, states = hover_reference(vehicle), [random_state(rng, size=0.005) for _ in range(30)]
+    memory = loop.begin(
+        Model.of(vehicle), action, states[0], reference, loop.commands_remembered(vehicle)
+    )
+
+    def law(seen):
+        return policy.network(features(seen))
+
+    for step, state in enumerate(states):
+        memory, _ = loop.step(
+            constants, action, policy.info.estimator, law, memory, state, reference
+        )
+        np.testing.assert_allclose(
+            tracker.step(step / 100, state, reference), memory.commands[0], atol=1e-5
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "abstraction"),
+    [
+        ("crazyflie", "cmd_motor_thrusts"),
+        ("hummingbird", "cmd_motor_thrusts"),
+        ("hummingbird-rates", "cmd_ctbr"),
+    ],
+)
+def test_policy_controller_flies_rotorpy(name, abstraction):
+    controller = PolicyController(name)
+    vehicle = controller.policy.info.vehicle
+    params = importlib.import_module(f"rotorpy.vehicles.{vehicle.name}_params").quad_params
+    params = params | {"k_w": Model.of(vehicle).rate_gain.x}
+    path = TwoDLissajous(A=1, B=0.7, a=0.9, b=1.4, height=1)
+    state = {
+        "x": path.update(0)["x"],
+        "v": np.zeros(3),
+        "q": np.array([0, 0, 0, 1]),
+        "w": np.zeros(3),
+    }
+    state |= {
+        "wind": np.array([1.0, 0, 0]),
+        "rotor_speeds": np.sqrt(vehicle.hover_thrusts() / params["k_eta"]),
+    }
+    simulator, sent, errors = Multirotor(params, state, abstraction), [], []
+    for step in range(600):
+        flat = path.update(step / 100)
+        errors.append(np.linalg.norm(state["x"] - flat["x"]))
+        sent.append(controller.update(step / 100, state, flat))
+        state = simulator.step(state, sent[max(step - 2, 0)], 0.01)
+    assert max(errors[400:]) < 0.005

@@ -1,0 +1,124 @@
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import onnx
+import pytest
+from support import changed, ring, save, symtrack
+
+from symtrack_ros.control.policy import load_policy
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.learning import compiler, scenarios, trainer
+from symtrack_ros.learning.settings import Settings
+from symtrack_ros.vehicles.description import load_vehicle
+
+CRAZYFLIE = load_vehicle("crazyflie")
+SHORT = Settings(steps=120)
+
+
+def weights(path):
+    return [tensor.raw_data for tensor in onnx.load(path).graph.initializer]
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(tmp_path_factory):
+    out = tmp_path_factory.mktemp("trained") / "policy.onnx"
+    trainer.train(CRAZYFLIE, out, SHORT)
+    return out
+
+
+def test_a_run_leaves_a_policy_that_describes_itself_and_a_curve(uninterrupted):
+    assert {file.name for file in uninterrupted.parent.iterdir()} == {
+        "policy.onnx",
+        "policy.learning.png",
+    }
+    info = load_policy(uninterrupted).info
+    assert (info.vehicle, info.symmetry_order, info.training["steps"]) == (CRAZYFLIE, 4, 120)
+    for law in "network", "geometric":
+        assert info.evaluation[law]["position_median_m"] < 0.007
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_an_interrupted_run_resumes_to_the_same_policy(tmp_path, number, status):
+    whole, out = tmp_path / "whole.onnx", tmp_path / "policy.onnx"
+    trainer.train(CRAZYFLIE, whole, Settings(steps=300))
+    command = [
+        sys.executable,
+        "-m",
+        "symtrack_ros",
+        "train",
+        "crazyflie",
+        "--steps",
+        "300",
+        "--out",
+        out,
+    ]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while not trainer.checkpoint_path(out).exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(number)
+    assert process.returncode == status
+    assert not out.exists()
+    reports = []
+    trainer.train(CRAZYFLIE, out, Settings(steps=300), on_step=reports.append)
+    assert reports[0].step > 1
+    assert weights(out) == weights(whole)
+    assert not trainer.checkpoint_path(out).exists()
+
+
+def test_a_checkpoint_serves_only_its_own_run(tmp_path):
+    out = tmp_path / "policy.onnx"
+    with pytest.raises(trainer.Interrupted):
+        trainer.train(CRAZYFLIE, out, SHORT, should_stop=lambda: True)
+    with pytest.raises(SymtrackError, match="differs in vehicle"):
+        trainer.train(changed(CRAZYFLIE, mass=0.031), out, SHORT)
+    trainer.checkpoint_path(out).write_bytes(trainer.checkpoint_path(out).read_bytes()[:500])
+    with pytest.raises(SymtrackError, match="damaged"):
+        trainer.train(CRAZYFLIE, out, SHORT)
+
+
+def test_a_run_that_did_not_learn_says_so_and_writes_no_policy(tmp_path):
+    result = symtrack("train", "crazyflie", "--out", tmp_path / "p.onnx", "--steps", 1)
+    assert result.returncode == 1
+    assert "did not learn" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert not (tmp_path / "p.onnx").exists()
+
+
+def test_a_policy_is_not_replaced_unasked(uninterrupted, refused):
+    assert "--force" in refused("train", "crazyflie", "--out", uninterrupted)
+
+
+def test_another_mass_and_seed_compile_nothing(uninterrupted, tmp_path):
+    def cached():
+        return {file for file in compiler.cache_directory().rglob("*") if file.is_file()}
+
+    before, vehicle = cached(), save(tmp_path / "v.yaml", changed(CRAZYFLIE, mass=0.034))
+    result = symtrack("train", vehicle, "--out", tmp_path / "p.onnx", "--steps", 120, "--seed", 5)
+    assert result.returncode == 0, result.stderr
+    assert "position RMSE" in result.stdout
+    assert len(before) >= 4
+    assert cached() == before
+    assert weights(tmp_path / "p.onnx") != weights(uninterrupted)
+
+
+def test_seeds_train_side_by_side_on_a_hexarotor_with_rate_commands(tmp_path):
+    settings = Settings(steps=150, seed=3, seeds=2, action="rates")
+    best, other = trainer.train(ring(6, motor_time_constant=0.04), tmp_path / "p.onnx", settings)
+    assert {best.path.name, other.path.name} == {"p-seed3.onnx", "p-seed4.onnx"}
+    assert weights(tmp_path / "p.onnx") == weights(best.path) != weights(other.path)
+    assert load_policy(other.path).info.training["seed"] == other.seed
+    assert best.scores["network"].position_rmse_m <= other.scores["network"].position_rmse_m < 0.015
+
+
+@pytest.mark.parametrize(
+    "vehicle", [CRAZYFLIE, ring(8, max_thrust=2.4)], ids=["crazyflie", "weak octa"]
+)
+def test_training_references_are_varied_and_flyable(rng, vehicle):
+    state, thrusts = scenarios.references(rng, vehicle, 200, 0.01 * np.arange(800))
+    assert 0 < np.min(thrusts) < np.max(thrusts) < vehicle.max_thrust
+    peaks = state.velocity.norm().reshape(200, -1).max(axis=1)
+    assert peaks.min() < 0.01
+    assert peaks.max() > 2.0
