@@ -72,7 +72,7 @@ setup(
         "lint": ["import-linter", "mypy", "ruff"],
         "bench": [
             "casadi",
-            "crazyflow",
+            "crazyflow==0.2.1",
             "foundation-policy==1.0.2",
             "rotorpy==3.0.0",
             "stable-baselines3",

@@ -6,7 +6,17 @@ import json
 
 from bench.common import OUT, Rows, exam_path
 
-NAMES = ("exam", "airframes", "recovery", "training", "simulator", "step", "latency", "memory")
+NAMES = (
+    "exam",
+    "airframes",
+    "recovery",
+    "margins",
+    "training",
+    "simulator",
+    "step",
+    "latency",
+    "memory",
+)
 
 
 def markdown(rows: Rows) -> str:

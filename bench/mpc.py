@@ -1,7 +1,7 @@
 """A nonlinear MPC on CasADi, with symtrack's own model and estimator.
 
-One Gauss-Newton iteration per step (the real-time iteration), condensed into a QP with rotor
-limits. It predicts across the delay, and sees the true reference 0.72 s ahead, which no other
+Multiple shooting with one Gauss-Newton iteration per step (the real-time iteration), condensed
+into a QP with rotor limits. It predicts across the delay, and sees the true reference 0.72 s ahead, which no other
 controller here does. `python -m bench.mpc` repeats the search that gave `WEIGHTS`.
 """
 
@@ -40,12 +40,32 @@ class Weights(NamedTuple):
     change: float = 0.03  # of thrust in one period, in hover thrusts
 
 
-WEIGHTS = {"crazyflie": Weights(), "hummingbird": Weights()}
+WEIGHTS = {
+    "crazyflie": Weights(velocity=0.0065, yaw=0.0562, rate=0.0078, change=0.0919),
+    "hummingbird": Weights(velocity=0.0073, yaw=0.1426, rate=0.0033, change=0.058),
+}
 
 
 def _symbols(example: object) -> tuple[casadi.SX, object]:
     vector = casadi.SX.sym("x", len(flatten(example)))
     return vector, unflatten(example, casadi.vertsplit(vector))
+
+
+class _InPlace:
+    """Calls a dense CasADi function on NumPy's own memory; converting would cost more than it."""
+
+    def __init__(self, function: casadi.Function) -> None:
+        self._buffer, self._evaluate = function.buffer()
+        self._outputs = [np.zeros(function.size_out(i)[::-1]) for i in range(function.n_out())]
+        for index, output in enumerate(self._outputs):
+            self._buffer.set_res(index, memoryview(output))
+
+    def __call__(self, *inputs: Array) -> list[Array]:
+        arrays = [np.ascontiguousarray(each, float) for each in inputs]
+        for index, array in enumerate(arrays):
+            self._buffer.set_arg(index, memoryview(array))
+        self._evaluate()
+        return self._outputs
 
 
 class Mpc:
@@ -54,73 +74,103 @@ class Mpc:
         self._vehicle, self._constants = vehicle, loop.Constants.of(vehicle, ROTORS)
         self._hover, self._count = vehicle.weight / len(vehicle.rotors), len(vehicle.rotors)
         self._remembered = loop.commands_remembered(vehicle)
-        rest = Reference(State(ZERO, IDENTITY, ZERO, ZERO), vehicle.hover_thrusts().tolist())
         self._ahead = np.concatenate([[0], np.cumsum(INTERVALS)]) + self._remembered - 1
-        self._example = self._begin(rest.state, rest)
-        self._linearise = self._residuals(rest)
+        self._linearise = _InPlace(self._intervals())
         size = self._count * len(INTERVALS)
         shapes = {"h": casadi.Sparsity.dense(size, size), "a": casadi.Sparsity(0, size)}
-        self._solve = casadi.conic("qp", "daqp", shapes, {"error_on_fail": False})
+        hessian, (slope, low, high) = casadi.MX.sym("h", size, size), casadi.MX.sym("v", size, 1, 3)
+        solver = casadi.conic("qp", "daqp", shapes, {"error_on_fail": False})
+        solution = solver(h=hessian, g=slope, lbx=low, ubx=high)["x"]
+        self._solve = _InPlace(casadi.Function("solve", [hessian, slope, low, high], [solution]))
 
     def _begin(self, state: State, reference: Reference) -> loop.Memory:
         return loop.begin(self._constants.model, ROTORS, state, reference, self._remembered)
 
-    def _residuals(self, rest: Reference) -> casadi.Function:
-        """Decisions are the thrusts' offsets from the reference's, in hover thrusts."""
-        start, estimate = _symbols(self._example.estimate)
-        last, previous = _symbols(rest.action)
+    def _intervals(self) -> casadi.Function:
+        """Each interval's end state and errors, with their slopes in its start state and input.
+
+        An input is the thrusts' offset from the reference's, in hover thrusts.
+        """
+        rest = Reference(State(ZERO, IDENTITY, ZERO, ZERO), self._vehicle.hover_thrusts().tolist())
+        node = self._begin(rest.state, rest).estimate, rest.action
+        guess, nodes = _symbols([node] * len(INTERVALS))
         goals, references = _symbols([rest] * len(self._ahead))
-        decisions, offsets = _symbols([rest.action] * len(INTERVALS))
         tuning, weights = _symbols(Weights())
-        residuals = []
-        for index, (steps, offset) in enumerate(zip(INTERVALS.tolist(), offsets, strict=True)):
+        values, slopes = [], []
+        for index, (steps, (estimate, offset)) in enumerate(
+            zip(INTERVALS.tolist(), nodes, strict=True)
+        ):
             before, after = references[index : index + 2]
             thrusts = [
                 0.5 * (a + b) + self._hover * x
                 for a, b, x in zip(before.action, after.action, offset, strict=True)
             ]
             model = Model.of(self._vehicle, steps * self._vehicle.period)
-            estimate = predict(model, self._gains, estimate, thrusts)
-            state, goal = estimate.state, after.state
-            errors = [
-                *(state.position - goal.position),
-                *((state.velocity - goal.velocity) * weights.velocity),
-                *((state.rate - goal.rate) * weights.rate),
-                (goal.attitude.inverse() * state.attitude).sine_vector().z * weights.yaw,
-                *((a - b) * weights.change / steps for a, b in zip(offset, previous, strict=True)),
-            ]
-            residuals += [error * steps**0.5 for error in errors]
-            previous = offset
-        vector = 1e2 * casadi.vertcat(*residuals)
-        outputs = [vector, casadi.densify(casadi.jacobian(vector, decisions))]
-        return casadi.Function("f", [decisions, start, last, goals, tuning], outputs, {"cse": True})
+            end, goal = predict(model, self._gains, estimate, thrusts), after.state
+            errors = (
+                end.state.position - goal.position,
+                (end.state.velocity - goal.velocity) * weights.velocity,
+                (end.state.rate - goal.rate) * weights.rate,
+                (goal.attitude.inverse() * end.state.attitude).sine_vector().z * weights.yaw,
+            )
+            values.append(
+                casadi.vertcat(*flatten(end), casadi.vertcat(*flatten(errors)) * steps**0.5)
+            )
+            slopes.append(casadi.jacobian(values[-1], casadi.vertcat(*flatten(nodes[index]))).T)
+        outputs = [casadi.densify(casadi.horzcat(*parts)) for parts in (values, slopes)]
+        return casadi.Function("intervals", [guess, goals, tuning], outputs, {"cse": True})
+
+    def _improve(self, guess: Array, start: Array, goals: Array, weights: Weights) -> Array:
+        """One iteration on `guess`, which has a row of state and input per interval."""
+        count, size = self._count, len(start)
+        values, slopes = self._linearise(guess, goals, weights)
+        slopes, inputs = slopes.reshape(*values.shape, -1), guess[:, size:].ravel()
+        # Each node's change, as an affine map of all the inputs' changes.
+        maps = np.zeros((len(guess), guess.shape[1], len(inputs) + 1))
+        maps[:, size:, :-1] = np.eye(len(inputs)).reshape(len(guess), count, -1)
+        following, residuals = np.outer(start, np.eye(len(inputs) + 1)[-1]), []
+        for index, node in enumerate(maps):
+            node[:size] = following
+            node[:size, -1] -= guess[index, :size]
+            outputs = slopes[index] @ node
+            outputs[:, -1] += values[index]
+            following = outputs[:size]
+            residuals.append(outputs[size:])
+        changes = np.eye(len(inputs), len(inputs) + 1) - np.eye(
+            len(inputs), len(inputs) + 1, -count
+        )
+        changes[count:, -1] = inputs[count:] - inputs[:-count]
+        changes *= weights.change / np.sqrt(INTERVALS).repeat(count)[:, None]
+        system = 1e2 * np.vstack([*residuals, changes])
+        normal = system.T @ system
+        # Strictly inside the limits, where the model's own clipping has a slope.
+        planned = 0.5 * (goals[1:, 13:] + goals[:-1, 13:]).ravel() + self._hover * inputs
+        bounds = (
+            (share * self._vehicle.max_thrust - planned) / self._hover for share in (0.05, 0.999)
+        )
+        (step,) = self._solve(normal[:-1, :-1], normal[-1, :-1], *bounds)
+        return guess + maps @ np.append(step, 1.0)
 
     def flying(self, rows: Array, weights: Weights) -> flights.Control:
         """A controller for one flight. `rows` is its reference at the control rate, and beyond."""
-        model, memory = self._constants.model, None
-        offsets = np.zeros((len(INTERVALS), self._count))
+        model, memory, guess = self._constants.model, None, None
 
         def control(step: int, measured: State) -> list[float]:
-            nonlocal memory, offsets
-            now = Reference(State.from_columns(rows[step, :13].tolist()), rows[step, 13:].tolist())
-            memory = memory or self._begin(measured, now)
+            nonlocal memory, guess
+            goals = rows[step + self._ahead]
+            if memory is None:
+                planned = [Reference(State.from_columns(r[:13]), r[13:]) for r in goals.tolist()]
+                memory, idle = self._begin(measured, planned[0]), [0.0] * self._count
+                nodes = [(self._begin(each.state, each).estimate, idle) for each in planned[:-1]]
+                guess = np.array([flatten(node) for node in nodes])
             memory = memory._replace(estimate=correct(self._gains, memory.estimate, measured))
             estimate = memory.estimate
             for command in reversed(memory.commands[:-1]):
                 estimate = predict(model, self._gains, estimate, command)
-            goals = rows[step + self._ahead]
-            planned = 0.5 * (goals[1:, 13:] + goals[:-1, 13:])
-            # Strictly inside the limits, where the model's own clipping has a slope.
-            low, high = (
-                (share * model.max_thrust - planned) / self._hover for share in (0.01, 0.999)
-            )
-            offsets = np.clip(offsets, low, high)
-            arguments = offsets.ravel(), flatten(estimate), offsets[0], goals.ravel(), list(weights)
-            residuals, jacobian = (x.full() for x in self._linearise(*arguments))
-            bounds = {"lbx": (low - offsets).ravel(), "ubx": (high - offsets).ravel()}
-            change = self._solve(h=jacobian.T @ jacobian, g=jacobian.T @ residuals, **bounds)["x"]
-            offsets = offsets + np.nan_to_num(change.full()).reshape(offsets.shape)
-            command = (planned[0] + self._hover * offsets[0]).tolist()
+            guess = self._improve(guess, np.array(flatten(estimate)), goals, weights)
+            command = (
+                goals[:2, 13:].mean(axis=0) + self._hover * guess[0, -self._count :]
+            ).tolist()
             memory = loop.advance(self._constants, ROTORS, self._gains, memory, command)
             return command
 

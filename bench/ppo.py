@@ -1,7 +1,9 @@
-"""Stable-Baselines3's PPO on symtrack's own task: the same simulator, scenarios and features.
+"""Stable-Baselines3's PPO on symtrack's own simulator and scenarios, spared the far starts.
 
-PPO gets the feedforward trim and is spared the far starts. It runs twice: on the measured state,
-as in the paper, and with symtrack's tuned estimator as a gift that costs it no time.
+It runs with three amounts of help, none of which costs it time:
+- "paper": the reduced state of equation 59 and the last commands in, rotor thrusts out
+- "features": symtrack's features, feedforward and mixing, on the measured state
+- "estimator": those, and symtrack's tuned estimator
 """
 
 import time
@@ -18,20 +20,21 @@ from stable_baselines3.common.vec_env import VecEnv
 from symtrack_ros.control import loop
 from symtrack_ros.control.estimator import EstimatorGains, Gain, correct
 from symtrack_ros.control.observation import features
-from symtrack_ros.control.policy import load_policy
-from symtrack_ros.geometry import ZERO, Array
+from symtrack_ros.control.policy import PolicyInfo, load_policy
+from symtrack_ros.geometry import Array
 from symtrack_ros.geometry.layout import flatten
 from symtrack_ros.learning import compiler
 from symtrack_ros.learning.episodes import WINDOWS_PER_EPISODE, Episodes
 from symtrack_ros.learning.evaluation import SETTLING_WINDOWS
 from symtrack_ros.learning.network import INPUT_SIZES
-from symtrack_ros.learning.rollout import Flight, Task
+from symtrack_ros.learning.rollout import Task
 from symtrack_ros.learning.simulator import stack_rows, unstack_rows
+from symtrack_ros.symmetry.reduction import reduce
 from symtrack_ros.vehicles import plant
 from symtrack_ros.vehicles.actions import ACTIONS
-from symtrack_ros.vehicles.multirotor import Surroundings
 
 VEHICLES, LOST = 256, 1.0  # m
+ROTORS = ACTIONS["rotors"]
 EFFORT = 0.3  # for an action of one
 # The state is the measurement, and no disturbance is estimated.
 _POSE, _RATE, _NONE = Gain(1.0, 1.0, 0.0, 0.0), Gain(0.0, 0.0, 1.0, 1.0), Gain(0.0, 0.0, 0.0, 0.0)
@@ -46,60 +49,61 @@ SETTINGS = {
 }
 
 
-class Tracking(VecEnv):
-    def __init__(self, name: str, estimator: bool, held_out: bool) -> None:
-        info, action = load_policy(name).info, ACTIONS["rotors"]
-        constants, gains = (
-            loop.Constants.of(info.vehicle, action),
-            info.estimator if estimator else NO_ESTIMATOR,
-        )
-        self._episodes, self._staggered = Episodes(info.vehicle, 0, 0.0, held_out), not held_out
+class World:
+    """One step of every vehicle in two halves, with PPO's choice between them."""
+
+    def __init__(self, info: PolicyInfo, help: str, episodes: Episodes) -> None:
+        self._bare, self._hover = help == "paper", float(info.vehicle.hover_thrusts().mean())
+        self._gains = info.estimator if help == "estimator" else NO_ESTIMATOR
+        self._constants = loop.Constants.of(info.vehicle, ROTORS)
         remembered = loop.commands_remembered(info.vehicle)
-        task = Task(action, None, remembered, constants, None, *self._episodes.examples)
-        example = task.example_flight(), [0.0] * 4
+        self._task = Task(ROTORS, None, remembered, self._constants, None, *episodes.examples)
+        self.example = self._task.example_flight(), [0.0] * 4  # the second is the trim
 
-        def sense(rows: Array, fixed: Array, now: Array, restart: Array) -> tuple[Array, ...]:
-            conditions, moment = (
-                unstack_rows(task.conditions, fixed),
-                unstack_rows(task.moment, now),
-            )
-            fresh = stack_rows((task.start(constants, conditions, moment), [0.0] * 4), restart)
-            (state, actuators, memory), _ = unstack_rows(example, jnp.where(restart, fresh, rows))
-            noise = (a.scale(b) for a, b in zip(moment.noise, conditions.noise_level, strict=True))
-            estimate = correct(gains, memory.estimate, plant.measure(state, plant.Noise(*noise)))
-            memory = memory._replace(estimate=estimate)
-            memory, seen, trim = loop.observe(constants, action, memory, moment.reference)
-            inputs = stack_rows(features(seen), restart).T / INPUT_SIZES[:-1]
-            return stack_rows((Flight(state, actuators, memory), trim), restart), jnp.clip(
-                inputs, -10, 10
-            )
+    def sense(self, rows: Array, fixed: Array, now: Array, restart: Array) -> tuple[Array, Array]:
+        conditions = unstack_rows(self._task.conditions, fixed)
+        moment = unstack_rows(self._task.moment, now)
+        fresh = self._task.start(self._constants, conditions, moment), [0.0] * 4
+        rows = jnp.where(restart, stack_rows(fresh, restart), rows)
+        (state, actuators, memory), _ = unstack_rows(self.example, rows)
+        measured = moment.measure(state, conditions)
+        memory = memory._replace(estimate=correct(self._gains, memory.estimate, measured))
+        memory, seen, trim = loop.observe(self._constants, ROTORS, memory, moment.reference)
+        inputs = stack_rows(features(seen), restart).T / INPUT_SIZES[:-1]
+        if self._bare:
+            position, attitude, *vectors, thrusts = reduce(measured, moment.reference)[0]
+            shares = [thrust / self._hover - 1 for thrust in flatten((thrusts, memory.commands))]
+            inputs = stack_rows(
+                (position * 3.0, attitude.sine_vector(), vectors, shares), restart
+            ).T
+        return stack_rows(((state, actuators, memory), trim), restart), jnp.clip(inputs, -10, 10)
 
-        def act(rows: Array, fixed: Array, now: Array, actions: Array) -> tuple[Array, ...]:
-            conditions, moment = (
-                unstack_rows(task.conditions, fixed),
-                unstack_rows(task.moment, now),
-            )
-            (state, actuators, memory), trim = unstack_rows(example, rows)
-            goal, command = (
-                moment.reference.state,
-                loop.lift(constants, action, trim, list(EFFORT * actions.T)),
-            )
-            error, turn = (
-                (state.position - goal.position).norm(),
-                goal.attitude.inverse() * state.attitude,
-            )
-            penalty = error + 0.1 * (state.velocity - goal.velocity).norm() + 0.3 * abs(turn.z)
-            reward = 0.05 * (jnp.exp(-2 * penalty) + jnp.exp(-10 * penalty))
-            memory = loop.advance(constants, action, gains, memory, command)
-            around = Surroundings(moment.wind, ZERO, moment.buffeting)
-            after = plant.step(conditions.plant, action, state, actuators, command, around)
-            return stack_rows((after, memory, trim), error), jnp.nan_to_num(reward), error
+    def act(self, rows: Array, fixed: Array, now: Array, actions: Array) -> tuple[Array, ...]:
+        true = unstack_rows(self._task.conditions, fixed).plant
+        moment = unstack_rows(self._task.moment, now)
+        (state, actuators, memory), trim = unstack_rows(self.example, rows)
+        command = loop.lift(self._constants, ROTORS, trim, list(EFFORT * actions.T))
+        if self._bare:
+            command = list(self._hover * (1 + EFFORT * actions.T))
+        goal = moment.reference.state
+        error = (state.position - goal.position).norm()
+        yaw = abs((goal.attitude.inverse() * state.attitude).z)
+        penalty = error + 0.1 * (state.velocity - goal.velocity).norm() + 0.3 * yaw
+        reward = 0.05 * (jnp.exp(-2 * penalty) + jnp.exp(-10 * penalty))
+        memory = loop.advance(self._constants, ROTORS, self._gains, memory, command)
+        after = plant.step(true, ROTORS, state, actuators, command, moment.surroundings())
+        return stack_rows((after, memory, trim), error), jnp.nan_to_num(reward), error
 
-        self._sense, self._act = (
-            jax.jit(f, compiler_options=compiler.options()) for f in (sense, act)
-        )
-        self._rows = np.zeros((len(flatten(example)), VEHICLES), np.float32)
-        inputs = gymnasium.spaces.Box(-10, 10, (len(INPUT_SIZES) - 1,))
+
+class Tracking(VecEnv):
+    def __init__(self, name: str, help: str, held_out: bool) -> None:
+        info = load_policy(name).info
+        self._episodes, self._staggered = Episodes(info.vehicle, 0, 0.0, held_out), not held_out
+        world = World(info, help, self._episodes)
+        self._sense = jax.jit(world.sense, compiler_options=compiler.options())
+        self._act = jax.jit(world.act, compiler_options=compiler.options())
+        self._rows = np.zeros((len(flatten(world.example)), VEHICLES), np.float32)
+        inputs = gymnasium.spaces.Box(-10, 10, self.reset().shape[1:])
         super().__init__(VEHICLES, inputs, gymnasium.spaces.Box(-3, 3, (4,)))
 
     def _look(self, lost: Array) -> tuple[Array, Array]:
@@ -166,16 +170,14 @@ class _Referee(BaseCallback):
         return spent < self._budget
 
 
-def race(
-    name: str, estimator: bool, budget: float, threads: int = 2, **settings: object
-) -> list[tuple]:
+def race(name: str, help: str, budget: float, threads: int = 2, **settings: object) -> list[tuple]:
     """(seconds, steps, median error, share lost) every few seconds, until the time is up."""
     torch.set_num_threads(threads)
-    unseen, started = Tracking(name, estimator, held_out=True), time.monotonic()
+    unseen, started = Tracking(name, help, held_out=True), time.monotonic()
     referee = _Referee(unseen, started, budget)
     model = PPO(
         "MlpPolicy",
-        Tracking(name, estimator, held_out=False),
+        Tracking(name, help, held_out=False),
         seed=0,
         device="cpu",
         **SETTINGS | settings,

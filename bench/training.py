@@ -29,10 +29,18 @@ def timed(vehicle: str, cache: str, *options: object) -> dict:
     }
 
 
-def _race(budget: float) -> list[tuple]:
+def _race(help: str, budget: float) -> dict:
     from bench.ppo import race
 
-    return race("crazyflie", budget)
+    history = race("crazyflie", help, budget)
+    there = [seconds for seconds, _, error, lost in history if error <= 0.05 and lost <= 0.05]
+    return {
+        "run": f"PPO, {help}",
+        "s to exit": history[-1][0],
+        "M steps": history[-1][1] / 1e6,
+        "median error mm": 1e3 * min(error for _, _, error, _ in history),
+        "s to 5 cm": there[0] if there else float("inf"),
+    }
 
 
 def run() -> Rows:
@@ -45,13 +53,7 @@ def run() -> Rows:
         warm = statistics.median(row["s to ONNX"] for row in rows[1:])
         timed("crazyflie", cache, "--seeds", 5, "--steps", 60)
         rows.append({"run": "crazyflie, 5 seeds, warm"} | timed("crazyflie", cache, "--seeds", 5))
-    (history,) = in_processes(_race, [(PPO_MULTIPLE * rows[0]["s to ONNX"],)])
-    seconds, steps, error, lost = history[-1]
-    ppo = {
-        "s to exit": seconds,
-        "median error mm": 1e3 * error,
-        "M steps": steps / 1e6,
-        "lost %": 100 * lost,
-    }
-    ratios = {"times cold": seconds / rows[0]["s to ONNX"], "times warm": seconds / warm}
-    return [*rows, {"run": "Stable-Baselines3 PPO, to 5 cm or the time limit"} | ppo | ratios]
+    jobs = [(help, PPO_MULTIPLE * warm) for help in ("paper", "features", "estimator")]
+    for row in in_processes(_race, jobs, workers=1):
+        rows.append(row | {"times our warm run": row["s to 5 cm"] / warm})
+    return rows

@@ -6,7 +6,9 @@ import math
 
 import numpy as np
 import pytest
+from rotorpy.environments import Environment
 from rotorpy.trajectories.lissajous_traj import TwoDLissajous
+from rotorpy.utils.postprocessing import unpack_sim_data
 from rotorpy.vehicles.multirotor import Multirotor
 from support import REST, hover_reference, random_state
 
@@ -165,3 +167,12 @@ def test_policy_controller_flies_rotorpy(name, abstraction):
         sent.append(controller.update(step / 100, state, flat))
         state = simulator.step(state, sent[max(step - 2, 0)], 0.01)
     assert max(errors[400:]) < 0.005
+
+
+def test_policy_controller_runs_in_rotorpys_own_environment():
+    params = importlib.import_module("rotorpy.vehicles.crazyflie_params").quad_params
+    controller = PolicyController("crazyflie", k_eta=params["k_eta"])
+    environment = Environment(Multirotor(params), controller, TwoDLissajous(), sim_rate=100)
+    result = environment.run(t_final=5, terminate=False, plot=False, verbose=False)
+    assert np.abs(result["state"]["x"] - result["flat"]["x"])[-100:].max() < 0.01
+    assert len(unpack_sim_data(result)) == len(result["time"])

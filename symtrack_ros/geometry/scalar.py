@@ -12,7 +12,9 @@ Scalars: TypeAlias = Sequence[Scalar]  # a vector of any length, such as one ent
 
 
 def _library(value: Scalar) -> Any:
-    return np if isinstance(value, np.generic | float | int) else value.__array_namespace__()
+    # NumPy's own types have `__array_namespace__` only from version 2.
+    plain = isinstance(value, np.ndarray | np.generic | float | int)
+    return np if plain else value.__array_namespace__()
 
 
 def sqrt(x: Scalar) -> Scalar:

@@ -25,13 +25,22 @@ class PolicyController:
     """Use a `rotors` policy with `cmd_motor_thrusts`, and a `rates` policy with `cmd_ctbr`.
 
     `policy` is a shipped name or a path. `law="geometric"` flies the file's geometric controller.
+    Given RotorPy's `k_eta`, a `rotors` policy also returns rotor speeds, which RotorPy's default
+    abstraction needs, and the other keys that its plots read.
     One instance flies one vehicle, and starts afresh when `t` goes back.
     """
 
-    def __init__(self, policy: str | Path, law: str = "network", device: str = "cpu") -> None:
+    def __init__(
+        self,
+        policy: str | Path,
+        law: str = "network",
+        device: str = "cpu",
+        k_eta: float | None = None,
+    ) -> None:
         self.policy = load_policy(policy, device)
         self._tracker = Tracker(self.policy, law)
         self._outputs = _OUTPUTS[self.policy.info.action]
+        self._k_eta, self._allocation = k_eta, self.policy.info.vehicle.allocation()
         model = Model.of(self.policy.info.vehicle)
         self._flatness = straight_line(
             lambda flat: (reference_from_flat(model, flat),),
@@ -49,4 +58,13 @@ class PolicyController:
         except (ArithmeticError, ValueError):  # free fall, or an infinite yaw
             reference = None
         command = np.array(self._tracker.step_flat(float(t), measured, reference))
-        return {key: command[part] for key, part in self._outputs.items()}
+        result = {key: command[part] for key, part in self._outputs.items()}
+        if self._k_eta and "cmd_motor_thrusts" in result:
+            wrench = self._allocation @ command
+            result |= {
+                "cmd_motor_speeds": np.sqrt(command / self._k_eta),
+                "cmd_thrust": wrench[0],
+                "cmd_moment": wrench[1:],
+                "cmd_q": np.array((reference or measured)[3:7]),
+            }
+        return result

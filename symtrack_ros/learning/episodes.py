@@ -4,16 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symtrack_ros.geometry import Array, Vec3
+from symtrack_ros.geometry import ZERO, Array, Vec3
 from symtrack_ros.geometry.layout import flatten, unflatten
 from symtrack_ros.learning import scenarios
 from symtrack_ros.learning.scenarios import Offset
 from symtrack_ros.vehicles.description import Vehicle
-from symtrack_ros.vehicles.plant import Noise, Plant
-from symtrack_ros.vehicles.state import Reference
+from symtrack_ros.vehicles.multirotor import Surroundings
+from symtrack_ros.vehicles.plant import Noise, Plant, measure
+from symtrack_ros.vehicles.state import Reference, State
 
-WINDOW = 2 / 3  # s through which gradients flow; shorter ones make slow vehicles short-sighted
-WINDOWS_PER_EPISODE = 12
+WINDOW = 1.0  # s through which gradients flow: long enough for a slow oscillation to show
+WINDOWS_PER_EPISODE = 8
 _PATHS, _CONDITIONS, _NOISES = 256, 4096, 1024  # drawn once each, and dealt independently
 
 
@@ -32,6 +33,13 @@ class Moment(NamedTuple):
     wind: Vec3  # m/s
     buffeting: Vec3  # rad/s²
     noise: Noise  # in standard deviations
+
+    def measure(self, state: State, conditions: Conditions) -> State:
+        pairs = zip(self.noise, conditions.noise_level, strict=True)
+        return measure(state, Noise._make(unit.scale(level) for unit, level in pairs))
+
+    def surroundings(self) -> Surroundings:
+        return Surroundings(self.wind, ZERO, self.buffeting)
 
 
 class Window(NamedTuple):

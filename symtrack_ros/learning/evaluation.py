@@ -11,7 +11,7 @@ from symtrack_ros.learning.rollout import Errors
 from symtrack_ros.vehicles.description import Vehicle
 
 FLIGHTS = 128
-SETTLING_WINDOWS = 3  # unscored, while the estimator converges
+SETTLING_WINDOWS = 2  # unscored, while the estimator converges
 OFF_TRACK = 0.5  # m RMS over a window
 
 

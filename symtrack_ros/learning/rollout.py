@@ -14,12 +14,11 @@ from symtrack_ros.control import loop
 from symtrack_ros.control.estimator import EstimatorGains
 from symtrack_ros.control.loop import Constants, Memory
 from symtrack_ros.control.observation import Effort, Observation
-from symtrack_ros.geometry import ZERO, Array
-from symtrack_ros.learning.simulator import stack_rows, unstack_rows
+from symtrack_ros.geometry import Array
 from symtrack_ros.learning.episodes import Conditions, Moment, Window
+from symtrack_ros.learning.simulator import stack_rows, unstack_rows
 from symtrack_ros.vehicles import plant
 from symtrack_ros.vehicles.actions import Action
-from symtrack_ros.vehicles.multirotor import Surroundings
 from symtrack_ros.vehicles.plant import Actuators
 from symtrack_ros.vehicles.state import State
 
@@ -91,8 +90,7 @@ def _step(
     moment: Moment,
 ) -> tuple[Flight, tuple[object, ...]]:
     action, (state, actuators, memory), goal = task.action, flight, moment.reference.state
-    scaled = (a.scale(b) for a, b in zip(moment.noise, conditions.noise_level, strict=True))
-    measured = plant.measure(state, plant.Noise(*scaled))
+    measured = moment.measure(state, conditions)
     law = functools.partial(task.law, constants, gains, weights)
     memory, _ = loop.step(
         constants, action, gains.estimator, law, memory, measured, moment.reference
@@ -107,7 +105,7 @@ def _step(
         2.0 * (goal.attitude.inverse() * state.attitude).z,
         change,
     )
-    around = Surroundings(moment.wind, ZERO, moment.buffeting)
+    around = moment.surroundings()
     state, actuators = plant.step(conditions.plant, action, state, actuators, command, around)
     return Flight(state, actuators, memory), errors
 
@@ -157,7 +155,7 @@ class Cost(NamedTuple):
     """The position error, in m, that is as bad as one unit of each other error."""
 
     velocity: float = 0.03
-    rate: float = 0.001
+    rate: float = 0.003
     yaw: float = 0.15
     chatter: float = 0.05
     outlook: float = 0.55

@@ -18,6 +18,7 @@ from symtrack_ros.vehicles.state import Reference
 
 NOISE_SPREAD = 3.0  # times more or less than is typical
 MASS_SPREAD = 0.25
+MISJUDGED_SHARE = 0.2  # of vehicles have an inertia and a rotor lag far from their file's
 RECOVERY_SHARE = 0.15  # of episodes start far from the reference
 
 
@@ -102,13 +103,16 @@ def plants(rng: Generator, vehicle: Vehicle, count: int) -> Plant:
 
     nominal, mass = Model.of(vehicle), vehicle.mass
     headroom = vehicle.max_thrust / vehicle.hover_thrusts().max()
-    stretch = np.sqrt(factor(0.2) * factor(0.08, 3))
+    # These two are the hardest to measure: published lags of one vehicle differ threefold.
+    misjudged = rng.uniform(size=count) < MISJUDGED_SHARE
+    slowness = np.where(misjudged, _log_uniform(rng, 0.33, 1.7, count), factor(0.3))
+    stretch = np.sqrt(np.where(misjudged, factor(0.5), factor(0.2)) * factor(0.08, 3))
     stretch = stretch[:, None] * stretch
 
     def matrix(nominal: Mat3, factors: Array) -> Mat3:
         return Mat3(*map(Vec3._make, np.array(nominal)[..., None] * factors))
 
-    lag = vehicle.motor_time_constant * factor(0.3) + unlisted(0.005)
+    lag = vehicle.motor_time_constant * slowness + unlisted(0.005)
     model = nominal._replace(
         mass=mass * np.minimum(factor(MASS_SPREAD), 0.8 * headroom),
         inertia=matrix(nominal.inertia, stretch),

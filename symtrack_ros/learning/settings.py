@@ -10,7 +10,7 @@ class Settings(Schema):
     action: ActionName = Field("rotors", description="rotors, or rates for an autopilot")
     seed: int = Field(0, ge=0, description="the first random seed")
     seeds: int = Field(1, ge=1, le=64, description="how many seeds to train side by side")
-    steps: int = Field(400, ge=1, le=1_000_000, description="optimiser steps")
+    steps: int = Field(300, ge=1, le=1_000_000, description="optimiser steps")
     vehicles: int = Field(64, ge=16, le=4096, description="vehicles flown at once, per seed")
     hidden: int = Field(32, ge=4, le=512, description="units in each of the two hidden layers")
     airframe_symmetry: bool = Field(True, description="make the network exactly equivariant")

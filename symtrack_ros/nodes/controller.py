@@ -62,6 +62,8 @@ class Flight:
         if not is_usable(columns) or self._latest - CLOCK_RESET < stamp < self._latest:
             self._bad_odometry += 1
             return None
+        if stamp < self._latest:  # the clock was reset, so the schedule's times mean nothing now
+            self._schedule = Schedule()
         self._latest, self._heard_at = stamp, time.monotonic()
         self._schedule.forget_before(stamp)
         self._odometry_frame = odometry.header.frame_id

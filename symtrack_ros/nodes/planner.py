@@ -39,7 +39,7 @@ class Planner(Node, runtime.Process):
         self._odometry: Odometry | None = None
         self._now = self._trail_at = 0  # ns, by the odometry's stamps
         self._started_at: int | None = None
-        self._published_to = 0
+        self._published_to, self._autostart = 0, settings.autostart
         self._trail: deque[list[float]] = deque(maxlen=PATH_POINTS)
         self._waiting_for = "waiting for odometry" if settings.autostart else "waiting for ~/start"
 
@@ -58,8 +58,12 @@ class Planner(Node, runtime.Process):
 
     def _on_odometry(self, odometry: Odometry) -> None:
         first, self._odometry = self._odometry is None, odometry
-        self._now = Time.from_msg(odometry.header.stamp).nanoseconds
-        if self._settings.autostart and self._started_at is None:
+        before, self._now = self._now, Time.from_msg(odometry.header.stamp).nanoseconds
+        if self._started_at is not None and abs(self._now - before) > 1e9 * self._settings.horizon:
+            # Or this node stalled. Going on would make the reference jump too.
+            self._started_at, self._autostart = None, False
+            self._waiting_for = "stopped, as the odometry's time jumped; the controller holds"
+        if self._autostart and self._started_at is None:
             self._waiting_for = self._start()
         self._publish_ahead()
         if first:
@@ -97,10 +101,6 @@ class Planner(Node, runtime.Process):
 
     def _publish_ahead(self) -> None:
         if self._started_at is None or self._odometry is None:
-            return
-        if self._now > self._published_to + 1e9 * self._settings.horizon:
-            # The clock jumped, or this node stalled. Resuming would jump the reference too.
-            self._waiting_for = "stopped, as the odometry's time jumped; the controller holds"
             return
         while self._published_to < self._now + 1e9 * self._settings.horizon:
             offsets = self._published_to - self._started_at + SPACING * np.arange(POINTS)

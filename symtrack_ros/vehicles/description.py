@@ -14,6 +14,7 @@ from symtrack_ros.files import NonNegative, Number, Positive, Schema, Triple, re
 
 GRAVITY = 9.81  # m/s²
 MAX_HOVER_THROTTLE = 0.9  # the rest of each rotor's thrust is needed to steer
+MAX_DELAY_STEPS = 25  # each command in transit is part of the state that training compiles
 
 PerAxis = tuple[NonNegative, NonNegative, NonNegative]
 
@@ -69,6 +70,8 @@ class Vehicle(Schema):
     def _check_it_can_fly(self) -> Vehicle:
         if len(self.rotors) < 4:
             raise ValueError(f"rotors: a multirotor needs four or more, not {len(self.rotors)}")
+        if self.delay * self.control_rate > MAX_DELAY_STEPS + 1e-9:
+            raise ValueError(f"delay is over the limit of {MAX_DELAY_STEPS} control periods")
         allocation = self.allocation()
         rows = allocation / (np.linalg.norm(allocation, axis=1, keepdims=True) + 1e-12)
         if np.linalg.matrix_rank(rows, tol=1e-3) < 4:
