@@ -50,6 +50,7 @@ def train(vehicle: str | Vehicle, name: str, *options: object) -> Path:
 
 def in_processes(function: Callable[..., Any], jobs: Iterable[tuple], workers: int = 2) -> list:
     """Each job in a fresh interpreter."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the workers have a core each
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(workers, context, max_tasks_per_child=1) as pool:
         return [future.result() for future in [pool.submit(function, *job) for job in jobs]]

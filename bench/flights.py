@@ -34,6 +34,11 @@ class Score(NamedTuple):
     chatter: float  # RMS change of command per step, over a rotor's hover thrust
 
 
+def scaled(vehicle: Vehicle, factors: dict[str, float]) -> Vehicle:
+    changes = {key: np.multiply(getattr(vehicle, key), x).tolist() for key, x in factors.items()}
+    return vehicle.model_copy(update=changes)
+
+
 def cases(vehicle: Vehicle, seed: int, count: int, seconds: float = 10.0) -> list[Case]:
     """Minimum-snap flights through random gates, as fast as the planner allows up to 3 m/s."""
     rng, result = np.random.default_rng(seed), []
@@ -49,15 +54,9 @@ def cases(vehicle: Vehicle, seed: int, count: int, seconds: float = 10.0) -> lis
         rows = plan.sample(
             np.arange(steps + round(vehicle.control_rate)) * vehicle.period - SETTLING
         )
-        mass, inertia, lag, drag = rng.uniform(0.85, 1.15, 4).tolist()
-        changes = {
-            "mass": mass * vehicle.mass,
-            "inertia": (inertia * np.array(vehicle.inertia)).tolist(),
-            "motor_time_constant": lag * vehicle.motor_time_constant,
-            "drag": [drag * axis for axis in vehicle.drag],
-            "delay": rng.uniform(0.5, 1.5) * vehicle.delay,
-        }
-        true = Vehicle.model_validate(vehicle.model_dump() | changes)
+        keys = "mass", "inertia", "motor_time_constant", "drag"
+        factors = dict(zip(keys, rng.uniform(0.85, 1.15, 4), strict=True))
+        true = scaled(vehicle, factors | {"delay": rng.uniform(0.5, 1.5)})
         result.append(Case(true, Vec3(*rng.normal(0, 1.5, 2).tolist(), 0.0), rows, steps, index))
     return result
 

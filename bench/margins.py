@@ -1,7 +1,5 @@
 """How wrong the vehicle file may be: position RMSE in PyBullet, with one thing wrong at a time."""
 
-import numpy as np
-
 from bench import flights
 from bench.common import VEHICLES, Rows, in_processes
 from symtrack_ros.control.policy import load_policy
@@ -22,10 +20,7 @@ def sweep(name: str) -> list[float | str]:
     (case,) = flights.cases(vehicle, seed=5, count=1)
     for key, factors in FACTORS.items():
         for factor in factors:
-            true = vehicle.model_copy(
-                update={key: np.multiply(getattr(vehicle, key), factor).tolist()}
-            )
-            wrong = case._replace(true=true, wind=ZERO)
+            wrong = case._replace(true=flights.scaled(vehicle, {key: factor}), wind=ZERO)
             error = flights.fly(
                 wrong, flights.tracking(tracker, case.rows), policy.info.action
             ).position

@@ -1,8 +1,8 @@
 """A nonlinear MPC on CasADi, with symtrack's own model and estimator.
 
 Multiple shooting with one Gauss-Newton iteration per step (the real-time iteration), condensed
-into a QP with rotor limits. It predicts across the delay, and sees the true reference 0.72 s ahead, which no other
-controller here does. `python -m bench.mpc` repeats the search that gave `WEIGHTS`.
+into a QP with rotor limits. It predicts across the delay, and sees the true reference 0.72 s ahead,
+which no other controller here does. `python -m bench.mpc` repeats the search that gave `WEIGHTS`.
 """
 
 import types
@@ -34,10 +34,10 @@ ROTORS = ACTIONS["rotors"]
 class Weights(NamedTuple):
     """The position error, in m, that is as bad as one unit of each."""
 
-    velocity: float = 0.03
+    velocity: float = 0.02
     yaw: float = 0.1
-    rate: float = 0.002
-    change: float = 0.03  # of thrust in one period, in hover thrusts
+    rate: float = 0.008
+    change: float = 0.08  # of thrust in one period, in hover thrusts
 
 
 WEIGHTS = {
@@ -178,9 +178,13 @@ class Mpc:
 
 
 def tune(name: str) -> Weights:
-    """Minimise the policy's own trade of error against chatter, on flights that are not the exam's."""
+    """Minimise the policy's own trade of error against chatter, on flights other than the exam."""
     info = load_policy(name).info
     mpc, cases = Mpc(info), flights.cases(info.vehicle, seed=1, count=4, seconds=5.0)
+    # The policy trains on vehicles that are slow in every way at once, so two of these are.
+    slow = {"mass": 1.2, "inertia": 1.2, "motor_time_constant": 1.3, "delay": 1.6}
+    true = flights.scaled(info.vehicle, slow)
+    cases[2:] = [case._replace(true=true) for case in cases[2:]]
 
     def cost(logs: Array) -> float:
         weights = Weights(*np.exp(logs))
@@ -191,11 +195,11 @@ def tune(name: str) -> Weights:
         print(
             name, np.round(weights, 4), f"{total:.5f}", np.mean(scores, axis=0).round(4), flush=True
         )
-        return min(total, 1.0)
+        return total
 
     start = np.log(Weights())
-    simplex = [start, *(start - 0.8 * np.eye(len(start)))]
-    options = {"initial_simplex": simplex, "maxfev": 40}
+    simplex = [start, *(start + 0.8 * np.eye(len(start)))]
+    options = {"initial_simplex": simplex, "maxfev": 60}
     return Weights(
         *np.exp(minimize(cost, start, method="Nelder-Mead", options=options).x).round(4).tolist()
     )

@@ -1,6 +1,7 @@
 """Finds the shipped vehicles, missions, policies and simulator files in any kind of install."""
 
 import functools
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -29,9 +30,14 @@ def share_directory() -> Path:
     raise SymtrackError(f"the data files of {package} are missing: install the package again")
 
 
+def user_path(text: str | Path) -> Path:
+    """With ~ expanded, since no shell has seen a ROS parameter."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111, as pathlib's raises for an unknown user
+
+
 def locate(kind: Kind, name_or_path: str | Path) -> Path:
     """The file at that path or, failing that, the shipped one of that name."""
-    path = Path(name_or_path).expanduser()
+    path = user_path(name_or_path)
     if path.is_file():
         return path
     folder, suffix = _SHIPPED[kind]

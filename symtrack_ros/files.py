@@ -10,14 +10,16 @@ from typing import Annotated, Any, TypeVar
 
 import pydantic
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
 
 from symtrack_ros.errors import SymtrackError
 
 MAX_YAML_BYTES = 1 << 20
 _MOST_PROBLEMS_SHOWN = 5
 
-Number = Annotated[float, pydantic.Strict()]  # strict, or `true` would be read as 1
+# pydantic would read `true` as 1; as text it is refused.
+_NO_FLAGS = pydantic.BeforeValidator(lambda x: str(x) if isinstance(x, bool) else x)
+Number = Annotated[float, pydantic.Field(allow_inf_nan=False), _NO_FLAGS]
 Positive = Annotated[Number, pydantic.Field(gt=0)]
 NonNegative = Annotated[Number, pydantic.Field(ge=0)]
 Triple = tuple[Number, Number, Number]
@@ -26,7 +28,9 @@ Triple = tuple[Number, Number, Number]
 class Schema(pydantic.BaseModel):
     """Base of every file's schema: immutable, finite numbers only, no unknown keys."""
 
-    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = pydantic.ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -69,14 +73,15 @@ def read_yaml(schema: type[SchemaT], path: Path) -> SchemaT:
     """Read YAML 1.2, in which `3e-4` is a number and a repeated key is an error."""
     if path.stat().st_size > MAX_YAML_BYTES:
         raise SymtrackError(f"{path}: larger than the limit of {MAX_YAML_BYTES >> 20} MiB")
+    text = path.read_bytes()
     try:
-        data = YAML(typ="safe", pure=True).load(path.read_bytes())
+        data = YAML(typ="safe", pure=True).load(text)
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
         raise SymtrackError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
-    except (YAMLError, RecursionError, ValueError) as error:
-        reason = str(error).splitlines()[0]
-        raise SymtrackError(f"{path}: not YAML in UTF-8 or UTF-16: {reason}") from None
+    except Exception as error:  # odd tags and keys raise whatever their constructors do
+        reason = str(error).partition("\n")[0]
+        raise SymtrackError(f"{path}: not plain YAML in UTF-8 or UTF-16: {reason}") from None
     if not isinstance(data, dict):
         raise SymtrackError(f"{path}: expected 'key: value' lines")
     return validate(schema, data, path)
@@ -94,6 +99,13 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def make_writable_folder(path: Path) -> None:
+    """Fail before a long job, and not after it."""
+    path.mkdir(parents=True, exist_ok=True)
+    if not os.access(path, os.W_OK):
+        raise SymtrackError(f"{path} is not writable")
 
 
 def refuse_to_overwrite(path: Path, force: bool) -> None:

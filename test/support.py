@@ -26,7 +26,12 @@ def ring(count, start=None, **changes):
         {"position": [round(0.25 * f(a), 3) for f in (np.cos, np.sin)] + [0], "spin": spin}
         for a, spin in zip(angles, ["cw", "ccw"] * count, strict=False)
     ]
-    values = dict(rotors=rotors, mass=1.5, inertia=[0.02, 0.02, 0.036], max_thrust=34 / count)
+    values = {
+        "rotors": rotors,
+        "mass": 1.5,
+        "inertia": [0.02, 0.02, 0.036],
+        "max_thrust": 34 / count,
+    }
     return changed("crazyflie", **values | {"drag": [0.3, 0.3, 0.4], "name": "ring"} | changes)
 
 

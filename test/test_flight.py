@@ -85,6 +85,31 @@ def test_a_node_that_fails_ends_the_flight(tmp_path):
         runner.run(flight)
 
 
+def test_a_stalled_planner_delays_a_flight_and_a_stopped_simulator_fails_it(tmp_path):
+    path = {"amplitude": [1, 1, 0], "cycles": [1, 2, 0], "period": 8, "laps": 100}
+    mission = save(tmp_path / "long.yaml", {"lissajous": path})
+    flight = graph.simulation(graph.SimulationOptions(mission=str(mission), out=str(tmp_path)))
+    processes = {node.name: runner.start_node(flight, node, tmp_path) for node in flight.nodes}
+
+    def wait_for_bag(size):
+        bag = tmp_path / "bag" / "bag.mcap"
+        while not (bag.exists() and bag.stat().st_size > size):
+            assert processes["simulator"].poll() is None
+            time.sleep(0.002)
+
+    try:
+        wait_for_bag(1e6)
+        processes["planner"].send_signal(signal.SIGSTOP)
+        time.sleep(2)
+        processes["planner"].send_signal(signal.SIGCONT)
+        wait_for_bag(3e6)
+    finally:
+        runner.end(list(processes.values()))
+    with pytest.raises(SymtrackError, match="cut short"):
+        flight.outcome({name: process.returncode for name, process in processes.items()})
+    assert metrics_of(tmp_path)["position_max_m"] < 0.02
+
+
 def test_a_simulation_gets_a_domain_of_its_own_on_this_machine(tmp_path, monkeypatch):
     users = {
         "ROS_DOMAIN_ID": "100",

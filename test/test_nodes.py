@@ -39,6 +39,7 @@ class Bench:
             rclpy.create_node("bench", namespace=namespace),
             SingleThreadedExecutor(),
         )
+        self.sent = 0
         self.executor.add_node(self.node)
         self.odometry = self.node.create_publisher(Odometry, "odometry", 10)
         self.diagnostics = self.listen(DiagnosticArray, "diagnostics", 10)
@@ -82,6 +83,9 @@ class Bench:
         return self.call(ChangeState, "controller/change_state", transition=transition).success
 
     def send(self, seconds, state=REST, frame="world"):
+        """Each stamp is a microsecond later than asked, as stamps must increase."""
+        self.sent += 1
+        seconds += 1e-6 * self.sent
         message = Odometry(
             header=Header(stamp=messages.stamp(round(seconds * 1e9)), frame_id=frame)
         )
@@ -122,7 +126,10 @@ def test_the_controller_commands_only_when_active_and_given_a_reference(bench):
     assert commands == []
 
     bench.until(lambda: commands, lambda: bench.send(10.0))
-    assert (commands[0].name, wire.seconds(commands[0].header.stamp)) == (ROTORS, 10.0)
+    assert (commands[0].name, wire.seconds(commands[0].header.stamp)) == (
+        ROTORS,
+        pytest.approx(10.0, abs=0.01),
+    )
     assert list(commands[0].effort) == pytest.approx([HOVER] * 4, rel=0.05)
     bench.until_status("tracking", lambda: bench.send(10.0))
     bench.until_status("holding position", lambda: bench.send(11.0))
@@ -130,7 +137,7 @@ def test_the_controller_commands_only_when_active_and_given_a_reference(bench):
     bench.spin(0.3)
     commands.clear()
     broken = REST._replace(velocity=Vec3(math.nan, 0.0, 0.0))
-    bench.until_status("no usable odometry", lambda: (bench.send(11.5, broken), bench.send(10.9)))
+    bench.until_status("no usable odometry", lambda: bench.send(11.1, broken))
     assert bench.transition("DEACTIVATE")
     bench.until_status("not active", lambda: bench.send(12.0))
     assert commands == []
@@ -165,14 +172,15 @@ def test_the_planner_starts_only_when_asked_and_near_and_then_publishes_ahead(be
     bench.until_status("waiting for ~/start", lambda: bench.send(101.0))
     bench.spin(0.3)
     assert bench.call(Trigger, "planner/start").success
-    bench.until(lambda: len(states) == len(actions) == 10, lambda: bench.send(101.0))
+    bench.until(lambda: len(states) == len(actions) == 11, lambda: bench.send(101.0))
     pieces = [wire.reference_rows(*pair, ROTORS) for pair in zip(states, actions, strict=True)]
     times = [time for piece in pieces for time in piece[0]]
-    assert times == pytest.approx([101.0 + step / 100 for step in range(100)], abs=1e-9)
+    assert times == pytest.approx([times[0] + step / 100 for step in range(110)], abs=1e-9)
+    assert times[0] == pytest.approx(101.0, abs=0.01)
     assert pieces[0][1][0] == pytest.approx([*REST.columns(), *[HOVER] * 4])
     assert "under way" in bench.call(Trigger, "planner/start").message
     bench.until_status("time jumped", lambda: bench.send(500.0))
-    assert len(states) == 10
+    assert len(states) == 11
 
 
 def test_the_trainer_reports_progress_and_can_be_cancelled_and_resumed(bench, tmp_path):

@@ -26,7 +26,10 @@ def dense(plan):
 
 
 def test_minimum_snap_agrees_with_an_independent_solver(rng):
-    times, points = np.cumsum([0, *rng.uniform(1, 2, 5)]), rng.normal(size=(6, 3))
+    times, points = (
+        np.cumsum([0, *rng.uniform(1, 2, 5)]),
+        rng.normal(size=(6, 3)) + np.outer(range(6), [2, 0, 0]),
+    )
     rest = dict.fromkeys(["velocity", "acceleration", "jerk"], np.zeros(3))
     waypoints = [
         oracle.Waypoint(time, point, **(rest if time in times[[0, -1]] else {}))
@@ -98,6 +101,30 @@ def test_awkward_waypoints_give_a_finite_path_that_stays_near(points):
     assert (rows[:, :3] <= np.max(points, axis=0) + reach).all()
 
 
+def timed_waypoints(times, points):
+    return [{"position": point, "time": time} for time, point in zip(times, points, strict=True)]
+
+
+def test_a_timed_wait_holds_still():
+    heights = [[0, 0, z] for z in (0, 1, 1, 0)]
+    plan = planned(waypoints=timed_waypoints([0, 2, 30, 32], heights))
+    np.testing.assert_allclose(plan.sample(np.linspace(2, 30, 99))[:, 2], 1, atol=1e-9)
+    assert np.ptp(dense(plan)[:, 2]) == pytest.approx(1)
+
+
+def test_uneven_times_never_swing_far_or_go_underground(rng):
+    for _ in range(30):
+        points = rng.uniform(0, 1, (8, 3))
+        curve = MinimumSnap(
+            np.cumsum([0, *np.exp(rng.uniform(0, 4, 7))]), points, rng.normal(size=8)
+        )
+        values = curve.derivatives(np.linspace(0, curve.duration, 20000))
+        assert -0.51 < values[0, :3].min() < values[0, :3].max() < 1.51
+        assert values[0, 2].min() > -2e-3
+        jumps = np.abs(np.diff(values[:3], axis=2)).max(axis=2)
+        assert (jumps <= 1.1 * np.abs(values[1:4]).max(axis=2) * curve.duration / 20000).all()
+
+
 def test_yaw_takes_the_short_way():
     rows = dense(planned(waypoints=[{"position": [0, 0, 1], "yaw": yaw} for yaw in (3.0, -3.0)]))
     assert rows[:, 12].sum() * 1e-3 == pytest.approx(2 * np.pi - 6, abs=1e-3)
@@ -138,6 +165,7 @@ def test_plan_writes_the_documented_columns(tmp_path):
         ({"waypoints": [{"position": [x, 0, 1], "time": 1} for x in (0, 1)]}, "must increase"),
         ({"waypoints": [[0, 0, 1], [1e5, 0, 1]]}, "over the limit"),
         ({"lissajous": {"amplitude": [1, 1, 0], "cycles": [1, 2, 0], "period": 1}}, "too fast"),
+        ({"waypoints": [{"position": [0, 0, 1], "time": 1e300}]}, "waypoints[0].time"),
         ({"max_speed": 1}, "either"),
     ],
 )

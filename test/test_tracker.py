@@ -15,6 +15,7 @@ from support import REST, hover_reference, random_state
 from symtrack_ros.control import loop
 from symtrack_ros.control.observation import features
 from symtrack_ros.control.policy import load_policy
+from symtrack_ros.control.stamps import StampFilter
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.geometry import UP, Quaternion, Vec3
 from symtrack_ros.interop.rotorpy import PolicyController
@@ -176,3 +177,20 @@ def test_policy_controller_runs_in_rotorpys_own_environment():
     result = environment.run(t_final=5, terminate=False, plot=False, verbose=False)
     assert np.abs(result["state"]["x"] - result["flat"]["x"])[-100:].max() < 0.01
     assert len(unpack_sim_data(result)) == len(result["time"])
+
+
+@pytest.mark.parametrize(
+    ("stamps", "refused"),
+    [
+        ([0, 1, 2, 2, 2, 2, 2], [2, 2, 2, 2]),
+        ([0, 1, 4, 2, 3, 5], [2, 3]),
+        ([0, 1, 900, 2, 3], [900]),
+        ([50, 51, 0, 52, 0, 53, 0, 54], [0, 0, 0]),
+        ([80, 81, 1, 2, 3, 4], [1, 2]),
+        ([0, 1, 500, 501, 502, 503], [500, 501]),
+    ],
+    ids=["frozen", "reordered", "one ahead", "zeros", "clock back", "dropout"],
+)
+def test_stray_stamps_are_refused_and_a_new_clock_is_followed(stamps, refused):
+    stamps_seen = StampFilter()
+    assert [stamp for stamp in stamps if not stamps_seen.accept(stamp / 100)] == refused

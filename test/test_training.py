@@ -87,6 +87,15 @@ def test_a_run_that_did_not_learn_says_so_and_writes_no_policy(tmp_path):
     assert not (tmp_path / "p.onnx").exists()
 
 
+def test_a_run_that_misses_its_bar_is_kept(tmp_path):
+    out, reports = tmp_path / "p.onnx", []
+    with pytest.raises(SymtrackError, match="over max_error"):
+        trainer.train(CRAZYFLIE, out, Settings(steps=60, max_error=1e-4))
+    trainer.train(CRAZYFLIE, out, Settings(steps=60), on_step=reports.append)
+    assert out.exists()
+    assert reports == []
+
+
 def test_a_policy_is_not_replaced_unasked(uninterrupted, refused):
     assert "--force" in refused("train", "crazyflie", "--out", uninterrupted)
 

@@ -34,7 +34,7 @@ def test_shipped_vehicles_are_rotorpys(name):
         TEXT.encode("utf-8-sig"),
         TEXT.encode("utf-16"),
         TEXT.replace("mass: 0.03", "mass: 3e-2").encode(),
-        TEXT.replace("spin: cw", "spin: CW").encode(),
+        TEXT.replace("spin: cw", "spin: CW").replace("mass: 0.03", "mass: '0.03'").encode(),
         TEXT.replace(
             "[1.43e-5, 1.43e-5, 2.89e-5]", "[[1.43e-5,0,0], [0,1.43e-5,0], [0,0,2.89e-5]]"
         ).encode(),

@@ -31,5 +31,6 @@ def run(args: argparse.Namespace) -> None:
     require_modules("rclpy", extra="ros")
     flight = graph.simulation(validate_subset(graph.SimulationOptions, vars(args), "options"))
     print(flight.announcement, flush=True)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the nodes are ended too
+    for number in signal.SIGTERM, signal.SIGHUP:  # as Ctrl-C, so that the bag is closed
+        signal.signal(number, signal.default_int_handler)
     print(runner.run(flight))

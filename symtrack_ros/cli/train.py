@@ -47,8 +47,8 @@ def run(args: argparse.Namespace) -> None:
         stop.set()
         signal.signal(number, signal.SIG_DFL)
 
-    signal.signal(signal.SIGINT, request_stop)
-    signal.signal(signal.SIGTERM, request_stop)
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, request_stop)
     with Progress(*Progress.get_default_columns(), TextColumn("{task.fields[error]}")) as bar:
         task = bar.add_task("compiling", total=None, error="")
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-import onnxruntime
 import pydantic
 
 from symtrack_ros.assets import locate
@@ -17,7 +16,7 @@ from symtrack_ros.control import loop
 from symtrack_ros.control.estimator import EstimatorGains
 from symtrack_ros.control.geometric import GeometricGains, geometric_effort
 from symtrack_ros.control.observation import FEATURE_NAMES, Effort, features
-from symtrack_ros.errors import SymtrackError
+from symtrack_ros.errors import SymtrackError, require_modules
 from symtrack_ros.files import Schema, validate
 from symtrack_ros.geometry.layout import flatten
 from symtrack_ros.symmetry import reduction
@@ -131,7 +130,10 @@ def _one_line(error: Exception) -> str:
     return " ".join(str(error).split())[:200]
 
 
-def _open_session(path: Path, device: str) -> onnxruntime.InferenceSession:
+def _open_session(path: Path, device: str) -> Any:
+    require_modules("onnxruntime", extra="cpu")
+    import onnxruntime  # an extra, which training does without
+
     if device not in PROVIDERS:
         raise SymtrackError(f"device must be one of {', '.join(PROVIDERS)}, not '{device}'")
     unavailable = SymtrackError(

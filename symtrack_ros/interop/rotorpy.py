@@ -8,6 +8,7 @@ import numpy as np
 
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.control.tracker import Tracker
+from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry.straight_line import straight_line
 from symtrack_ros.planning.flatness import Flat, reference_from_flat
 from symtrack_ros.vehicles.multirotor import Model
@@ -53,6 +54,8 @@ class PolicyController:
         yaw = flat_output["yaw"], flat_output["yaw_dot"], flat_output.get("yaw_ddot", 0.0)
         flat = np.concatenate([flat_output[key] for key in _FLAT_KEYS], dtype=float).tolist()
         measured = np.concatenate([state[key] for key in _STATE_KEYS], dtype=float).tolist()
+        if (len(measured), len(flat)) != (13, 15):
+            raise SymtrackError("each vector must have three entries, and the quaternion four")
         try:
             (reference,) = self._flatness([*flat, *map(float, yaw)])
         except (ArithmeticError, ValueError):  # free fall, or an infinite yaw

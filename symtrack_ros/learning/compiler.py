@@ -62,10 +62,14 @@ def compiled(name: str, function: Callable[..., Any], *examples: Any) -> Callabl
     key = repr((name, shapes, backend, jax.__version__, _source_digest()))
     path = cache_directory() / "traced" / hashlib.sha256(key.encode()).hexdigest()
     try:
-        program = path.read_bytes()
-    except OSError:
+        lowered = _lower(path.read_bytes(), examples)
+    except Exception:  # absent or damaged
         program = bytes(jax.export.export(jax.jit(function))(*examples).serialize())
         with contextlib.suppress(OSError), replacing(path) as scratch:  # a cache is optional
             scratch.write_bytes(program)
-    lowered = jax.jit(jax.export.deserialize(bytearray(program)).call).lower(*examples)
+        lowered = _lower(program, examples)
     return lowered.compile(options())
+
+
+def _lower(program: bytes, examples: tuple[Any, ...]) -> jax.stages.Lowered:
+    return jax.jit(jax.export.deserialize(bytearray(program)).call).lower(*examples)

@@ -65,7 +65,7 @@ class Run:
         entrants = {name: (each, each.runs) for name, each in self.learners.items()}
         entrants["untrained"] = network, network.untrained
         unseen = self._unseen.result()
-        table = self._pool.map(lambda entrant: evaluate(*entrant, unseen), entrants.values())
+        table = self._pool.map(lambda pair: evaluate(pair[0], pair[1], unseen), entrants.values())
         return [dict(zip(entrants, scores, strict=True)) for scores in zip(*table, strict=True)]
 
     def export(self, index: int, scores: dict[str, Score], path: Path) -> None:

@@ -105,7 +105,7 @@ def plants(rng: Generator, vehicle: Vehicle, count: int) -> Plant:
     headroom = vehicle.max_thrust / vehicle.hover_thrusts().max()
     # These two are the hardest to measure: published lags of one vehicle differ threefold.
     misjudged = rng.uniform(size=count) < MISJUDGED_SHARE
-    slowness = np.where(misjudged, _log_uniform(rng, 0.33, 1.7, count), factor(0.3))
+    slowness: Array = np.where(misjudged, _log_uniform(rng, 0.33, 1.7, count), factor(0.3))
     stretch = np.sqrt(np.where(misjudged, factor(0.5), factor(0.2)) * factor(0.08, 3))
     stretch = stretch[:, None] * stretch
 

@@ -8,7 +8,7 @@ from symtrack_ros.vehicles.actions import ActionName
 
 class Settings(Schema):
     action: ActionName = Field("rotors", description="rotors, or rates for an autopilot")
-    seed: int = Field(0, ge=0, description="the first random seed")
+    seed: int = Field(0, ge=0, lt=2**32, description="the first random seed")
     seeds: int = Field(1, ge=1, le=64, description="how many seeds to train side by side")
     steps: int = Field(300, ge=1, le=1_000_000, description="optimiser steps")
     vehicles: int = Field(64, ge=16, le=4096, description="vehicles flown at once, per seed")

@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.files import refuse_to_overwrite
+from symtrack_ros.files import make_writable_folder, refuse_to_overwrite
 from symtrack_ros.learning.evaluation import Score
 from symtrack_ros.learning.run import Run
 from symtrack_ros.learning.settings import Settings
@@ -82,12 +82,13 @@ def train(
     from symtrack_ros.learning.curve import draw_curve  # the policy need not wait for matplotlib
 
     draw_curve(curve_path(out), vehicle.name, list(run.learners), np.array(run.errors))
-    checkpoint_path(out).unlink(missing_ok=True)
     if best.failure:
         raise SymtrackError(
             f"the policy did not learn, so none was written: on unseen references {best.failure}. "
-            f"See {curve_path(out)}; check the vehicle's units, lag and delay, or try more steps"
+            f"See {curve_path(out)}; check the vehicle's units, lag and delay, or try more steps. "
+            f"{checkpoint_path(out)} keeps this run"
         )
+    checkpoint_path(out).unlink()
     return results
 
 
@@ -99,7 +100,7 @@ def _prepare_paths(out: Path, settings: Settings, force: bool) -> list[Path]:
     paths = paths if len(paths) > 1 else [out]
     for path in out, *paths:
         refuse_to_overwrite(path, force)
-    out.parent.mkdir(parents=True, exist_ok=True)
+    make_writable_folder(out.parent)
     return paths
 
 

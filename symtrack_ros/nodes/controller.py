@@ -10,6 +10,7 @@ from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory, MultiDOFJointTrajectory
 
 from symtrack_ros.control.policy import load_policy
+from symtrack_ros.control.stamps import StampFilter
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.logs import wire
@@ -21,7 +22,7 @@ from symtrack_ros.vehicles.actions import ACTIONS
 from symtrack_ros.vehicles.description import load_vehicle
 from symtrack_ros.vehicles.state import is_usable
 
-CLOCK_RESET = 1.0  # s; a stamp that is older than the last by less than this is merely late
+HISTORY = 1.0  # s of past reference that is kept; a clock that goes back further was reset
 _MOST_UNPAIRED = 200
 
 
@@ -34,7 +35,7 @@ class Flight:
         self._unpaired: dict[tuple[int, int], Any] = {}  # half of a piece, by its stamp
         self._frame: str | None = None  # of the reference
         self._odometry_frame = self._problem = ""
-        self._latest = -float("inf")
+        self._stamps = StampFilter()
         self._started = self._holding = False
         self._heard_at = time.monotonic()
         self._commands = self._bad_odometry = self._bad_references = 0
@@ -59,13 +60,14 @@ class Flight:
 
     def command(self, odometry: Odometry) -> list[float] | None:
         stamp, columns = wire.seconds(odometry.header.stamp), wire.odometry_columns(odometry)
-        if not is_usable(columns) or self._latest - CLOCK_RESET < stamp < self._latest:
+        before = self._stamps.latest
+        if not (is_usable(columns) and (self._lockstep or self._stamps.accept(stamp))):
             self._bad_odometry += 1
             return None
-        if stamp < self._latest:  # the clock was reset, so the schedule's times mean nothing now
+        if stamp < before - HISTORY:
             self._schedule = Schedule()
-        self._latest, self._heard_at = stamp, time.monotonic()
-        self._schedule.forget_before(stamp)
+        self._heard_at = time.monotonic()
+        self._schedule.forget_before(stamp - HISTORY)
         self._odometry_frame = odometry.header.frame_id
         reference = self._schedule.at(stamp) if self._odometry_frame == self._frame else None
         if reference is None and (self._lockstep or not self._started):
@@ -79,6 +81,7 @@ class Flight:
             "commands": self._commands,
             "rejected odometry": self._bad_odometry,
             "rejected references": self._bad_references,
+            "inputs that the tracker could not use": self._tracker.rejected_inputs,
             "geometric fallback steps": self._tracker.fallback_steps,
         }
         if time.monotonic() > self._heard_at + odometry_timeout:

@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
+from symtrack_ros.assets import user_path
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.errors import SymtrackError, require_modules
 from symtrack_ros.files import (
     Schema,
     SchemaT,
+    make_writable_folder,
     new_flight_folder,
     refuse_to_overwrite,
     validate_subset,
@@ -105,7 +107,7 @@ def simulation(options: SimulationOptions) -> Graph:
     if options.window and not os.environ.get("DISPLAY"):
         raise SymtrackError("PyBullet's window needs a display, and DISPLAY is not set")
     namespace = options.root()
-    out = Path(options.out).expanduser() if options.out else new_flight_folder(namespace)
+    out = user_path(options.out) if options.out else new_flight_folder(namespace)
     require_modules("pybullet", "rosbags", "plotly", extra="sim")
     domain = options.domain or isolation.reserve_domain()
     _clear_flight(out, options.force)
@@ -122,9 +124,7 @@ def simulation(options: SimulationOptions) -> Graph:
         duration=plan.duration + SETTLING,
         wait_for="planner,controller,recorder",
     )
-    controller = _parameters(
-        ControllerParameters, options, autostart=True, lockstep=not options.real_time
-    )
+    controller = _parameters(ControllerParameters, options, autostart=True, lockstep=True)
     recorder = _parameters(RecorderParameters, options, bag=str(out / "bag"), complete=True)
 
     def conclude() -> str:
@@ -134,6 +134,8 @@ def simulation(options: SimulationOptions) -> Graph:
         summary = f"{report.headline(metrics)}\nWrote {out / 'report.html'}, metrics.json and bag/"
         if not metrics["position_max_m"] < LOST:
             raise SymtrackError(f"the vehicle was lost. {summary}")
+        if metrics["duration_s"] < plan.duration:
+            raise SymtrackError(f"the flight was cut short. {summary}")
         return summary
 
     return Graph(
@@ -159,14 +161,14 @@ def _clear_flight(out: Path, force: bool) -> None:
         raise SymtrackError(f"{others[0]} is not from a flight, so {bag} was left alone")
     for file in (*files, out / "report.html", out / "metrics.json") if bag.exists() else ():
         file.unlink(missing_ok=True)
-    bag.mkdir(parents=True, exist_ok=True)  # fails now if the folder cannot be written
+    make_writable_folder(bag)
     bag.rmdir()
 
 
 def training(options: TrainingOptions) -> Graph:
     load_vehicle(options.vehicle)
     require_modules("jax", "onnx", extra="train")
-    refuse_to_overwrite(Path(options.out), options.force)
+    refuse_to_overwrite(user_path(options.out), options.force)
     trainer = NodeSpec("trainer", _parameters(TrainerParameters, options))
     return Graph([trainer], options.root(), dict(os.environ), f"Training for {options.vehicle}")
 

@@ -49,8 +49,15 @@ def reserve_domain() -> int:
     raise SymtrackError("no ROS domain is free for the simulation: end another one first")
 
 
+def _uses_zenoh(environment: Mapping[str, str]) -> bool:
+    """Its routers, and not the discovery range, decide where messages go."""
+    return "zenoh" in environment.get("RMW_IMPLEMENTATION", "")
+
+
 def confined_environment(domain: int) -> dict[str, str]:
     environment = {key: value for key, value in os.environ.items() if key not in _ROUTES_OUT}
+    if _uses_zenoh(environment):
+        del environment["RMW_IMPLEMENTATION"]
     environment |= {"ROS_DOMAIN_ID": str(domain), "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
     if environment.get("ROS_DISTRO") == "humble":  # which predates the discovery range
         environment["ROS_LOCALHOST_ONLY"] = "1"
@@ -63,9 +70,10 @@ def require_confinement(environment: Mapping[str, str]) -> None:
     if environment.get("ROS_DISTRO") == "humble":
         local = environment.get("ROS_LOCALHOST_ONLY") == "1"
     default_domain = not environment.get("ROS_DOMAIN_ID", "").strip("0")
-    if not local or default_domain or any(map(environment.get, _ROUTES_OUT)):
+    routed = _uses_zenoh(environment) or any(map(environment.get, _ROUTES_OUT))
+    if not local or default_domain or routed:
         raise SymtrackError(
             "the simulator could reach a real vehicle from here. Start it with `symtrack fly` or "
             "sim.launch.py, or set ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST and a ROS_DOMAIN_ID "
-            f"other than 0, and unset {', '.join(_ROUTES_OUT)}"
+            f"other than 0, use a DDS middleware, and unset {', '.join(_ROUTES_OUT)}"
         )

@@ -35,7 +35,7 @@ class World(Schema):
     window: bool = Field(False, description="show PyBullet's window")
     wind: Triple = Field((0.0, 0.0, 0.0), description="m/s, world frame")
     noise: float = Field(1.0, ge=0, le=100, description="odometry noise over motion capture's")
-    seed: int = Field(0, ge=0, description="of the noise")
+    seed: int = Field(0, ge=0, lt=2**32, description="of the noise")
 
 
 class TrainerParameters(Settings):
@@ -56,7 +56,8 @@ class PlannerParameters(ForVehicle):
 class ControllerParameters(ForVehicle, Control):
     autostart: bool = Field(False, description="configure and activate without being asked")
     lockstep: bool = Field(
-        False, description="simulation only: delay a command until its reference has arrived"
+        False,
+        description="simulation only: wait for a late reference, and answer repeated odometry",
     )
     odometry_timeout: float = Field(0.1, gt=0, description="s of silence that is an error")
 

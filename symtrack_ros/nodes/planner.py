@@ -12,6 +12,7 @@ from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory, MultiDOFJointTrajectory
 
+from symtrack_ros.control.stamps import CONVINCING
 from symtrack_ros.logs import wire
 from symtrack_ros.nodes import messages, runtime
 from symtrack_ros.nodes.parameters import PlannerParameters
@@ -39,6 +40,7 @@ class Planner(Node, runtime.Process):
         self._odometry: Odometry | None = None
         self._now = self._trail_at = 0  # ns, by the odometry's stamps
         self._started_at: int | None = None
+        self._strays = 0  # stamps in a row that are far from what has been published
         self._published_to, self._autostart = 0, settings.autostart
         self._trail: deque[list[float]] = deque(maxlen=PATH_POINTS)
         self._waiting_for = "waiting for odometry" if settings.autostart else "waiting for ~/start"
@@ -57,12 +59,15 @@ class Planner(Node, runtime.Process):
         runtime.report_diagnostics(self, self._status)
 
     def _on_odometry(self, odometry: Odometry) -> None:
-        first, self._odometry = self._odometry is None, odometry
-        before, self._now = self._now, Time.from_msg(odometry.header.stamp).nanoseconds
-        if self._started_at is not None and abs(self._now - before) > 1e9 * self._settings.horizon:
-            # Or this node stalled. Going on would make the reference jump too.
+        now = Time.from_msg(odometry.header.stamp).nanoseconds
+        ahead = 1e-9 * (self._published_to - now) / self._settings.horizon  # usually 0 to 1
+        self._strays = 0 if self._started_at is None or -1 < ahead < 2.5 else self._strays + 1
+        if self._strays >= CONVINCING:  # going on would make the reference jump with the clock
             self._started_at, self._autostart = None, False
             self._waiting_for = "stopped, as the odometry's time jumped; the controller holds"
+        elif self._strays:
+            return
+        first, self._odometry, self._now = self._odometry is None, odometry, now
         if self._autostart and self._started_at is None:
             self._waiting_for = self._start()
         self._publish_ahead()

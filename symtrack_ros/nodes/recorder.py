@@ -3,7 +3,6 @@
 import functools
 import sys
 import time
-from pathlib import Path as FilePath
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -13,6 +12,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory, MultiDOFJointTrajectory
 
+from symtrack_ros.assets import user_path
 from symtrack_ros.files import new_flight_folder
 from symtrack_ros.logs import wire
 from symtrack_ros.logs.bag import BagWriter
@@ -38,9 +38,7 @@ class Recorder(Node, runtime.Process):
         super().__init__("recorder")
         runtime.declare(self, RecorderParameters)
         settings = runtime.read(self, RecorderParameters)
-        path = FilePath(
-            settings.bag or new_flight_folder(self.get_namespace()) / "bag"
-        ).expanduser()
+        path = user_path(settings.bag or new_flight_folder(self.get_namespace()) / "bag")
         self._names = {topic: self.resolve_topic_name(topic) for topic in TOPICS}
         self._bag = BagWriter(
             path, {self._names[t]: _type_name(kind) for t, kind in TOPICS.items()}

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from symtrack_ros.nodes.graph import ROS_ARGUMENTS, Graph, NodeSpec
 
-GRACE = 20.0  # s that a node has to end after SIGINT
+GRACE = 20.0  # s that a node has to end after SIGTERM
 
 
 def start_node(graph: Graph, node: NodeSpec, folder: Path) -> subprocess.Popen[bytes]:
@@ -22,7 +21,9 @@ def start_node(graph: Graph, node: NodeSpec, folder: Path) -> subprocess.Popen[b
     file.write_text(json.dumps(parameters, ensure_ascii=False), encoding="utf-8")
     command = [sys.executable, "-m", f"symtrack_ros.nodes.{node.name}", "--ros-args"]
     command += [*ROS_ARGUMENTS, "-r", f"__ns:={graph.namespace}", "--params-file", str(file)]
-    return subprocess.Popen(command, env=graph.environment | {"SYMTRACK_RUNNER": str(os.getpid())})
+    environment = graph.environment | {"SYMTRACK_RUNNER": str(os.getpid())}
+    # Out of Ctrl-C's reach, which would print a traceback from a node that is still importing.
+    return subprocess.Popen(command, env=environment, start_new_session=True)
 
 
 def run(graph: Graph) -> str:
@@ -41,7 +42,7 @@ def run(graph: Graph) -> str:
 
 def end(processes: list[subprocess.Popen[bytes]]) -> None:
     for process in processes:
-        process.send_signal(signal.SIGINT)
+        process.terminate()
     for process in processes:
         try:
             process.wait(GRACE)

@@ -78,7 +78,7 @@ class Process:
 def serve(make_node: Callable[[], Any]) -> int:
     """Spin a node, which is also a `Process`, until it finishes or is told to stop."""
     stop = threading.Event()
-    for number in signal.SIGINT, signal.SIGTERM:
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         signal.signal(number, lambda *_: stop.set())
     runner = os.environ.get("SYMTRACK_RUNNER")  # do not outlive `symtrack fly`, if it is killed
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)

@@ -3,13 +3,13 @@
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 from rclpy.node import Node
 from std_msgs.msg import Float32
 from std_srvs.srv import Trigger
 
+from symtrack_ros.assets import user_path
 from symtrack_ros.files import validate_subset
 from symtrack_ros.learning import trainer
 from symtrack_ros.learning.settings import Settings
@@ -33,7 +33,7 @@ class Trainer(Node, runtime.Process):
         self._job = ThreadPoolExecutor(1).submit(
             trainer.train,
             load_vehicle(given.vehicle),
-            Path(given.out).expanduser(),
+            user_path(given.out),
             validate_subset(Settings, dict(given), "parameters"),
             force=given.force,
             on_step=lambda report: setattr(self, "_report", report),

@@ -1,15 +1,18 @@
 """Smooth curves in position and yaw. Each starts and ends at rest."""
 
+import itertools
 from typing import Protocol
 
 import numpy as np
 from numpy.polynomial import Polynomial
 from numpy.typing import ArrayLike, NDArray
-from scipy.interpolate import make_interp_spline
+from scipy.interpolate import BSpline, make_interp_spline
 
 Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 ORDERS = 5  # position to snap
 _SAMPLES_PER_PIECE = 48
+_SAME = 1e-6  # m or rad
 
 
 class Curve(Protocol):
@@ -22,36 +25,80 @@ class Curve(Protocol):
         """Times dense enough to show every peak."""
 
 
+def _smoothest(times: Floats, values: Floats, stops: Flags, degree: int) -> BSpline:
+    """The interpolating spline of odd `degree` that is at rest at both ends and at `stops`."""
+    rest = [(order, 0.0) for order in range(1, (degree + 1) // 2)]
+    ends = [0, *(1 + np.flatnonzero(stops[1:-1])), len(times) - 1]
+    runs = [
+        make_interp_spline(times[a : b + 1], values[a : b + 1], degree, bc_type=(rest, rest))
+        for a, b in itertools.pairwise(ends)
+    ]
+    knots = np.concatenate([runs[0].t, *(run.t[degree + 1 :] for run in runs[1:])])
+    return BSpline(knots, np.concatenate([run.c for run in runs]), degree)
+
+
+def _survey(knots: Floats) -> Floats:
+    """(segments, samples)"""
+    return np.linspace(knots[:-1], knots[1:], _SAMPLES_PER_PIECE, axis=1)
+
+
+def _within(
+    times: Floats, values: Floats, stopping: Flags, degree: int, low: float, high: float
+) -> BSpline:
+    """`_smoothest`, at rest at both ends of each `stopping` segment and of any that would stray.
+
+    Between two stops the spline is monotonic, so this ends.
+    """
+    while True:
+        stops = np.append(stopping, True) | np.append(True, stopping)
+        spline = _smoothest(times, values, stops, degree)
+        samples = spline(_survey(times))
+        excess = np.maximum(low - samples.min(axis=1), samples.max(axis=1) - high) * ~stopping
+        if excess.max() <= _SAME:
+            return spline
+        stopping = stopping | (excess >= max(0.5 * excess.max(), _SAME))
+
+
 class MinimumSnap:
     """The least integral of squared snap through timed waypoints (Mellinger and Kumar, 2011).
 
     That minimiser is the degree-7 interpolating spline, so one banded solve finds it. Yaw
     minimises jerk, through only those waypoints at which it is not NaN.
+
+    With uneven times the minimiser can swing a hundred metres wide. So the curve holds still
+    between equal waypoints, and an axis comes to rest wherever it would otherwise leave the
+    waypoints' box by half that box's longest side, or go below a ground that they are above.
     """
 
     def __init__(self, times: ArrayLike, positions: ArrayLike, yaws: ArrayLike) -> None:
         self._knots, points, headings = (np.asarray(x, float) for x in (times, positions, yaws))
         self.duration = float(self._knots[-1])
         self._origin = points[0]  # subtracted, to keep precision far from the world's origin
+        slack = 0.5 * np.ptp(points, axis=0).max()
+        low, high = points.min(axis=0) - slack, points.max(axis=0) + slack
+        if points[:, 2].min() >= 0:
+            low[2] = max(low[2], 0.0)
+        holds = np.linalg.norm(np.diff(points, axis=0), axis=1) < _SAME
+        self._splines = [
+            _within(self._knots, axis, holds, 7, *bounds)
+            for axis, *bounds in zip(
+                (points - self._origin).T, low - self._origin, high - self._origin, strict=True
+            )
+        ]
         given = ~np.isnan(headings)
-        still = [(order, np.zeros(3)) for order in (1, 2, 3)]
-        steady = [(1, 0.0), (2, 0.0)]
-        self._position = make_interp_spline(
-            self._knots, points - self._origin, k=7, bc_type=(still, still)
-        )
-        self._yaw = make_interp_spline(
-            self._knots[given], headings[given], k=5, bc_type=(steady, steady)
-        )
+        headings = headings[given]
+        steady, bounds = np.abs(np.diff(headings)) < _SAME, (headings.min() - 1, headings.max() + 1)
+        self._splines.append(_within(self._knots[given], headings, steady, 5, *bounds))
 
     def derivatives(self, times: Floats) -> Floats:
         result = np.array(
-            [[*self._position(times, order).T, self._yaw(times, order)] for order in range(ORDERS)]
+            [[axis(times, order) for axis in self._splines] for order in range(ORDERS)]
         )
         result[0, :3] += self._origin[:, None]
         return result
 
     def survey_times(self) -> Floats:
-        return np.linspace(self._knots[:-1], self._knots[1:], _SAMPLES_PER_PIECE).T.ravel()
+        return _survey(self._knots).ravel()
 
 
 class Lissajous:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from symtrack_ros.assets import locate
-from symtrack_ros.files import NonNegative, Number, Positive, Schema, Triple, read_yaml
+from symtrack_ros.files import Number, Positive, Schema, Triple, read_yaml
 
 MAX_WAYPOINTS = 10_000
 MAX_DURATION = 2 * 3600.0  # s
@@ -21,7 +21,7 @@ Point = tuple[Coordinate, Coordinate, Coordinate]
 class Waypoint(Schema):
     position: Point  # m
     yaw: Coordinate | None = None  # rad
-    time: NonNegative | None = None  # s
+    time: Annotated[Number, pydantic.Field(ge=0, le=MAX_DURATION)] | None = None  # s
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -34,7 +34,7 @@ class LissajousPath(Schema):
     amplitude: Point  # m
     cycles: Triple  # per lap
     phase: Triple = (0.0, 0.0, 0.0)  # rad
-    period: Annotated[Number, pydantic.Field(ge=0.1)]  # s per lap
+    period: Annotated[Number, pydantic.Field(ge=0.1, le=MAX_DURATION)]  # s per lap
     laps: Annotated[Number, pydantic.Field(ge=0.01)] = 1.0
     yaw: Coordinate = 0.0  # rad
     yaw_amplitude: Coordinate = 0.0  # rad, swung once per lap

@@ -128,11 +128,12 @@ def _through(waypoints: list[Waypoint]) -> tuple[Curve, bool]:
     lengths = np.hypot(np.linalg.norm(np.diff(positions, axis=0), axis=1), 0.5 * np.diff(latest))
     moves = lengths > 1e-6
     if not moves.any():
-        return MinimumSnap([0.0, HOVER_DURATION], positions[[0, 0]], yaws[[0, 0]]), True
+        return MinimumSnap(
+            [0.0, waypoints[0].time or HOVER_DURATION], positions[[0, 0]], yaws[[0, 0]]
+        ), True
     # Cube roots give every segment a like jerk, so a short one does not fling a long one wide.
     durations = np.cbrt(lengths[moves])
     durations[[0, -1]] *= 1.6  # to start and to stop
-    kept = np.concatenate([[True], moves])
-    positions, yaws = positions[kept], yaws[kept]
-    yaws[-1] = latest[-1]
-    return MinimumSnap(np.concatenate([[0.0], np.cumsum(durations)]), positions, yaws), False
+    firsts = np.flatnonzero(np.append(True, moves))
+    times = np.append(0.0, np.cumsum(durations))
+    return MinimumSnap(times, positions[firsts], np.fmax.reduceat(yaws, firsts)), False

@@ -16,23 +16,21 @@ GRAVITY = 9.81  # m/s²
 MAX_HOVER_THROTTLE = 0.9  # the rest of each rotor's thrust is needed to steer
 MAX_DELAY_STEPS = 25  # each command in transit is part of the state that training compiles
 
+_ANY_CASE = pydantic.BeforeValidator(lambda text: text.lower() if isinstance(text, str) else text)
 PerAxis = tuple[NonNegative, NonNegative, NonNegative]
 
 
 class Rotor(Schema):
     position: Triple  # m, body frame, from the centre of mass; it pushes along body z
-    spin: Annotated[  # as seen from above
-        Literal["cw", "ccw"],
-        pydantic.BeforeValidator(lambda text: text.lower() if isinstance(text, str) else text),
-    ]
+    spin: Annotated[Literal["cw", "ccw"], _ANY_CASE]  # as seen from above
 
 
 class Vehicle(Schema):
     """A multirotor in SI units. docs/vehicles.md describes each key."""
 
     format_version: Literal[1] = 1
-    kind: Literal["multirotor"]
-    name: Annotated[str, pydantic.Field(min_length=1, max_length=100, coerce_numbers_to_str=True)]
+    kind: Annotated[Literal["multirotor"], _ANY_CASE]
+    name: Annotated[str, pydantic.Field(min_length=1, max_length=100)]
     mass: Positive
     inertia: tuple[Triple, Triple, Triple]
     rotors: Annotated[tuple[Rotor, ...], pydantic.Field(max_length=16)]
