@@ -15,7 +15,7 @@ from scipy.optimize import minimize
 from bench import flights
 from bench.common import VEHICLES, in_processes
 from symtrack_ros.control import loop
-from symtrack_ros.control.estimator import correct, predict
+from symtrack_ros.control.estimator import Gain, correct, predict
 from symtrack_ros.control.policy import PolicyInfo, load_policy
 from symtrack_ros.geometry import IDENTITY, ZERO, Array
 from symtrack_ros.geometry.layout import flatten, unflatten
@@ -38,6 +38,7 @@ class Weights(NamedTuple):
     yaw: float = 0.1
     rate: float = 0.008
     change: float = 0.08  # of thrust in one period, in hover thrusts
+    torque_gain: float = 0.3  # no weight: a factor on the estimator's gains for unknown torque
 
 
 WEIGHTS = {
@@ -149,21 +150,23 @@ class Mpc:
             (share * self._vehicle.max_thrust - planned) / self._hover for share in (0.05, 0.999)
         )
         (step,) = self._solve(normal[:-1, :-1], normal[-1, :-1], *bounds)
-        return guess + maps @ np.append(step, 1.0)
+        return np.nan_to_num(guess + maps @ np.append(step, 1.0), nan=1e4)
 
     def flying(self, rows: Array, weights: Weights) -> flights.Control:
         """A controller for one flight. `rows` is its reference at the control rate, and beyond."""
         model, memory, guess = self._constants.model, None, None
+        torque = Gain(*(weights.torque_gain * gain for gain in self._gains.angular_acceleration))
+        gains = self._gains._replace(angular_acceleration=torque)
 
         def control(step: int, measured: State) -> list[float]:
             nonlocal memory, guess
             goals = rows[step + self._ahead]
-            if memory is None:
+            if guess is None or np.abs(guess).max() > 1e3:  # at the start, or after diverging
                 planned = [Reference(State.from_columns(r[:13]), r[13:]) for r in goals.tolist()]
-                memory, idle = self._begin(measured, planned[0]), [0.0] * self._count
+                memory, idle = memory or self._begin(measured, planned[0]), [0.0] * self._count
                 nodes = [(self._begin(each.state, each).estimate, idle) for each in planned[:-1]]
                 guess = np.array([flatten(node) for node in nodes])
-            memory = memory._replace(estimate=correct(self._gains, memory.estimate, measured))
+            memory = memory._replace(estimate=correct(gains, memory.estimate, measured))
             estimate = memory.estimate
             for command in reversed(memory.commands[:-1]):
                 estimate = predict(model, self._gains, estimate, command)
@@ -199,7 +202,7 @@ def tune(name: str) -> Weights:
 
     start = np.log(Weights())
     simplex = [start, *(start + 0.8 * np.eye(len(start)))]
-    options = {"initial_simplex": simplex, "maxfev": 60}
+    options = {"initial_simplex": simplex, "maxfev": 50}
     return Weights(
         *np.exp(minimize(cost, start, method="Nelder-Mead", options=options).x).round(4).tolist()
     )

@@ -18,8 +18,8 @@ from symtrack_ros.learning.settings import Settings
 from symtrack_ros.vehicles.actions import ACTIONS
 from symtrack_ros.vehicles.description import Vehicle
 
-GAIN_RATE, WEIGHT_RATE = 0.06, 0.015  # peak learning rates; gains are tuned by their logarithms
-WARM_UP = 20  # steps
+GAIN_RATE, WEIGHT_RATE = 0.12, 0.02  # peak learning rates; gains are tuned by their logarithms
+WARM_UP = 10  # steps
 CLIP = 1.5  # times the usual gradient norm
 COST = Cost()
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from symtrack_ros.geometry import Array
 
-MOMENTUM, VARIANCE_DECAY, COVARIANCE_DECAY = 0.9, 0.98, 0.98
+MOMENTUM, VARIANCE_DECAY, COVARIANCE_DECAY = 0.75, 0.98, 0.98
 REFRESH_EVERY = 10  # steps between eigendecompositions
 
 
