@@ -8,7 +8,7 @@ from symtrack_ros.control.policy import load_policy
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.vehicles.description import GRAVITY, Vehicle
 
-SEED = 2027
+SEED = 2028
 MASSES_AND_ROTORS = [
     (0.03, 4),
     (0.08, 6),

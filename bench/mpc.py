@@ -42,8 +42,8 @@ class Weights(NamedTuple):
 
 
 WEIGHTS = {
-    "crazyflie": Weights(velocity=0.0065, yaw=0.0562, rate=0.0078, change=0.0919),
-    "hummingbird": Weights(velocity=0.0073, yaw=0.1426, rate=0.0033, change=0.058),
+    "crazyflie": Weights(0.1833, 0.0391, 0.0231, 0.0828, 0.4108),
+    "hummingbird": Weights(0.0107, 0.2838, 0.0064, 0.0413, 0.41),
 }
 
 

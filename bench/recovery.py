@@ -1,7 +1,10 @@
 """1,000 starts within 2 m, 2 m/s and 60° of tilt, at any heading, for each shipped policy.
 
-The vehicles, weather, noise and moving references are drawn as in training, with another seed.
+The vehicles, weather, noise and moving references are drawn as in training, with another seed:
+once with the usual errors in the vehicle file, and once with a fifth of the vehicles far from it.
 """
+
+import itertools
 
 import numpy as np
 import onnxruntime
@@ -23,7 +26,7 @@ STARTS, SECONDS = 1000, 10.0
 SETTLED = 0.05  # m, to stay within for the last two seconds
 
 
-def recover(name: str, law: str) -> dict:
+def recover(name: str, law: str, misjudged: float) -> dict:
     policy, rng = load_policy(name), np.random.default_rng(31)
     info, vehicle, action = policy.info, policy.info.vehicle, ACTIONS[policy.info.action]
     constants, session = (
@@ -49,7 +52,7 @@ def recover(name: str, law: str) -> dict:
     )
     moments = np.reshape(flatten(world), (-1, STARTS, len(times))).transpose(2, 0, 1)
     true, levels = (
-        scenarios.plants(rng, vehicle, STARTS),
+        scenarios.plants(rng, vehicle, STARTS, misjudged),
         np.array(scenarios.noise_levels(rng, STARTS)),
     )
     first = unflatten(world, moments[0])[0]
@@ -76,6 +79,7 @@ def recover(name: str, law: str) -> dict:
     return {
         "policy": name,
         "law": law,
+        "misjudged share": misjudged,
         "settled %": 100 * float(np.mean(settling < SECONDS - 2)),
         "median s": float(np.median(settling)),
         "ended over 0.5 m off": int(np.sum(~(errors[-1] < 0.5))),
@@ -84,6 +88,5 @@ def recover(name: str, law: str) -> dict:
 
 def run() -> Rows:
     names = [*VEHICLES, *(f"{vehicle}-rates" for vehicle in VEHICLES)]
-    return in_processes(
-        recover, [(name, law) for name in names for law in ("network", "geometric")]
-    )
+    shares = 0.0, scenarios.MISJUDGED_SHARE
+    return in_processes(recover, itertools.product(names, ("network", "geometric"), shares))

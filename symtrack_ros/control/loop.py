@@ -28,9 +28,10 @@ from symtrack_ros.vehicles.multirotor import (
 )
 from symtrack_ros.vehicles.state import Reference, State
 
-# Far from the reference a law sees a nearer target, so it returns at a moderate speed.
-POSITION_BOUND = 0.15  # m
-VELOCITY_BOUND = 1.0  # m/s
+# The gains that hold millimetres would turn a distant vehicle over. So a law sees bounded errors,
+# and the rest of the position error becomes a moderate speed towards the reference.
+POSITION_BOUND, VELOCITY_BOUND = 0.06, 0.4  # m, m/s
+RETURN_GAIN, RETURN_REACH = 1.5, 0.8  # 1/s, m; their product is about the fastest return
 TREND_BOUND = 200.0  # per s: a jump in the reference is not a trend
 # When the rotors saturate, tilt matters most. These leave room for it.
 LEAST_THRUST = 0.3  # of the weight
@@ -108,9 +109,11 @@ def observe(
     x, y, z, w = reduced.attitude_error
     shortest = 2.0 * w / sqrt(w * w + 1e-3)  # ±2, but smooth, and the same for q and −q
     velocity_error = from_reference @ reduced.reference_velocity - reduced.velocity
+    near = reduced.position_error.bounded(POSITION_BOUND)
+    homing = (reduced.position_error.bounded(RETURN_REACH) - near) * RETURN_GAIN
     observation = Observation(
-        position_error=reduced.position_error.bounded(POSITION_BOUND),
-        velocity_error=velocity_error.bounded(VELOCITY_BOUND),
+        position_error=near,
+        velocity_error=(velocity_error + homing).bounded(VELOCITY_BOUND),
         attitude_error=Vec3(x, y, z) * shortest,
         rate_error=reference_rate - reduced.rate,
         needed_acceleration=pull._replace(z=pull.z - GRAVITY),

@@ -12,7 +12,7 @@ Effort = Scalars  # collective, roll, pitch and yaw, in `Action.units`
 
 class Observation(NamedTuple):
     position_error: Vec3  # m, softly bounded
-    velocity_error: Vec3  # m/s, softly bounded
+    velocity_error: Vec3  # m/s, with the speed of a return from far away; softly bounded
     attitude_error: Vec3  # about rad, to the reference
     rate_error: Vec3  # rad/s
     needed_acceleration: Vec3  # m/s² of thrust that the reference needs, less g along body z

@@ -155,19 +155,20 @@ class Cost(NamedTuple):
     """The position error, in m, that is as bad as one unit of each other error."""
 
     velocity: float = 0.03
-    rate: float = 0.003
+    rate: float = 0.004
     yaw: float = 0.15
     chatter: float = 0.05
     outlook: float = 0.55
     look_ahead: float = 0.15  # s
     floor: float = 0.004  # m: errors well under this are not worth chasing
-    # Under 1/2, so that recovering from metres away does not drown out the millimetres.
-    power: float = 0.2
+    # m: the cost is the RMS error up to here and then its logarithm, so that a small oscillation
+    # counts in full, and a recovery from metres away does not drown out the millimetres.
+    knee: float = 0.05
 
     def __call__(self, errors: Errors) -> Array:
         weights = 1.0, self.velocity, self.rate, self.yaw, self.chatter, self.outlook
         total = sum(weight**2 * error for weight, error in zip(weights, errors, strict=True))
-        return jnp.mean((total + self.floor**2) ** self.power)
+        return jnp.mean(jnp.log1p(jnp.sqrt(total + self.floor**2) / self.knee))
 
 
 def gradient(

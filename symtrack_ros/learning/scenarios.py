@@ -88,7 +88,9 @@ def longest_delay(vehicle: Vehicle) -> float:
     return vehicle.delay + max(0.6 * vehicle.delay, 0.005)
 
 
-def plants(rng: Generator, vehicle: Vehicle, count: int) -> Plant:
+def plants(
+    rng: Generator, vehicle: Vehicle, count: int, misjudged_share: float = MISJUDGED_SHARE
+) -> Plant:
     """Vehicles that the file could plausibly describe, with effects that it may leave out."""
 
     def factor(spread: float, *axes: int) -> Array:
@@ -104,7 +106,7 @@ def plants(rng: Generator, vehicle: Vehicle, count: int) -> Plant:
     nominal, mass = Model.of(vehicle), vehicle.mass
     headroom = vehicle.max_thrust / vehicle.hover_thrusts().max()
     # These two are the hardest to measure: published lags of one vehicle differ threefold.
-    misjudged = rng.uniform(size=count) < MISJUDGED_SHARE
+    misjudged = rng.uniform(size=count) < misjudged_share
     slowness: Array = np.where(misjudged, _log_uniform(rng, 0.33, 1.7, count), factor(0.3))
     stretch = np.sqrt(np.where(misjudged, factor(0.5), factor(0.2)) * factor(0.08, 3))
     stretch = stretch[:, None] * stretch
