@@ -18,6 +18,7 @@ from symtrack_ros.vehicles.actions import Action
 from symtrack_ros.vehicles.description import Vehicle
 
 Matrices = tuple[Array, ...]
+HIDDEN_DECAY = 0.1  # per step
 
 
 class Learnable(Protocol):
@@ -28,6 +29,9 @@ class Learnable(Protocol):
 
     def weights(self, parameters: Matrices) -> Matrices:
         """What `effort` takes. The map is linear and self-adjoint, so it serves gradients too."""
+
+    def decayed(self, parameters: Matrices, share: float) -> Matrices:
+        """Weight decay, for one step at `share` of the peak learning rate."""
 
     def effort(
         self, constants: Constants, gains: Gains, weights: Matrices, seen: Observation
@@ -45,6 +49,9 @@ class GeometricLaw:
         return ()
 
     def weights(self, parameters: Matrices) -> Matrices:
+        return ()
+
+    def decayed(self, parameters: Matrices, share: float) -> Matrices:
         return ()
 
     def effort(
@@ -77,6 +84,12 @@ class NetworkLaw:
     def weights(self, parameters: Matrices) -> Matrices:
         symmetric = network.symmetrized(Weights(*parameters), self._representations)
         return tuple(network.in_units(symmetric))
+
+    def decayed(self, parameters: Matrices, share: float) -> Matrices:
+        """Leaves linear feedback to the skip. In tanh units it would fade at large errors."""
+        first, second, last = parameters
+        through_hidden = np.arange(last.shape[1]) < len(second)
+        return first, second, last * (1.0 - HIDDEN_DECAY * share * through_hidden)
 
     def effort(
         self, constants: Constants, gains: Gains, weights: Matrices, seen: Observation

@@ -118,7 +118,7 @@ class Learner:
             parameters.append(matrix + schedule * rate * direction)
             moments.append(state)
         return run._replace(
-            parameters=tuple(parameters),
+            parameters=(parameters[0], *self.law.decayed(tuple(parameters[1:]), schedule)),
             moments=tuple(moments),
             usual_norm=0.95 * usual + 0.05 * clipped,
         )
