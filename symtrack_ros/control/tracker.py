@@ -85,6 +85,8 @@ class Tracker:
 
     def step(self, time: float, state: State, reference: Reference) -> list[float]:
         """The command for a state and a reference that both hold at `time` (s)."""
+        if len(reference.action) != len(self._hover.action):
+            raise SymtrackError(f"the reference needs {len(self._hover.action)} rotor thrusts")
         return self.step_flat(
             time, state.columns(), (*reference.state.columns(), *reference.action)
         )

@@ -2,7 +2,7 @@
 
 Running the function once on symbols records its operations. The result has no calls or tuples,
 repeats nothing, and drops every term that a vehicle's zeros cancel. That makes a control step
-about five times faster without a second implementation of it.
+several times faster without a second implementation of it.
 """
 
 from __future__ import annotations

@@ -116,7 +116,7 @@ def plants(
 
     lag = vehicle.motor_time_constant * slowness + unlisted(0.005)
     model = nominal._replace(
-        mass=mass * np.minimum(factor(MASS_SPREAD), 0.8 * headroom),
+        mass=mass * np.minimum(factor(MASS_SPREAD), max(1.0, 0.8 * headroom)),
         inertia=matrix(nominal.inertia, stretch),
         inverse_inertia=matrix(nominal.inverse_inertia, 1 / stretch),
         lag=RotorLag.of(lag, vehicle.period),

@@ -1,0 +1,39 @@
+"""Files as each release wrote them. They are never regenerated: new versions are added."""
+
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from symtrack_ros.control.policy import load_policy
+from symtrack_ros.learning import trainer
+from symtrack_ros.learning.settings import Settings
+from symtrack_ros.logs.report import evaluate
+from symtrack_ros.planning.mission import load_mission
+from symtrack_ros.planning.plan import plan_mission
+from symtrack_ros.vehicles.description import load_vehicle
+
+RELEASED = Path(__file__).parent / "released"
+
+
+def test_version_1_policy_vehicle_and_mission():
+    vehicle = load_vehicle(RELEASED / "vehicle-v1.yaml")
+    load_policy(RELEASED / "policy-v1.onnx").require_vehicle(vehicle)  # loading replays it
+    assert plan_mission(load_mission(RELEASED / "mission-v1.yaml"), vehicle).duration == 1
+
+
+def test_version_1_bag(tmp_path):
+    with tarfile.open(RELEASED / "bag-v1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    metrics = evaluate(tmp_path / "bag", tmp_path)
+    assert metrics["samples"] == 151
+    assert metrics["position_rmse_m"] == pytest.approx(0.002875, abs=1e-6)
+
+
+def test_version_1_checkpoint(tmp_path):
+    out, reports = tmp_path / "policy.onnx", []
+    shutil.copy(RELEASED / "checkpoint-v1.npz", trainer.checkpoint_path(out))
+    vehicle = load_vehicle(RELEASED / "vehicle-v1.yaml")
+    trainer.train(vehicle, out, Settings(steps=60), on_step=reports.append)
+    assert [report.step for report in reports] == list(range(51, 61))
