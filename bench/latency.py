@@ -20,7 +20,7 @@ from symtrack_ros.planning.plan import plan_mission
 from symtrack_ros.vehicles.description import load_vehicle
 from symtrack_ros.vehicles.state import State
 
-SECONDS, ROUNDS = 10.0, 3
+SECONDS, ROUNDS = 10.0, 2
 
 
 def round_trips(rate: int) -> list[float]:
@@ -41,7 +41,7 @@ def round_trips(rate: int) -> list[float]:
 
     def send() -> None:
         nonlocal step, sent_at
-        step += bool(delays)  # the clock waits for the first answer
+        step += 1
         messages.fill_odometry(message, State.from_columns(rows[min(step, len(rows) - 1)][:13]))
         message.header.stamp = messages.stamp(step * 10**9 // rate)
         sent_at = time.perf_counter()
@@ -55,6 +55,7 @@ def round_trips(rate: int) -> list[float]:
     node.create_subscription(JointState, "command", receive, runtime.NEWEST)
     while publisher.get_subscription_count() < 2:
         time.sleep(0.1)
+    time.sleep(1.0)  # for the nodes to find each other too
     node.create_timer(1 / rate, send)
     while step < SECONDS * rate:
         executor.spin_once(timeout_sec=0.1)
