@@ -8,9 +8,9 @@ ROS := $(if $(ROS_DISTRO),,ros$(COMMA))
 VENV_OPTIONS := $(if $(ROS_DISTRO),--system-site-packages)
 
 EXTRAS_demo := $(ROS)cpu,train,sim
-EXTRAS_test := $(EXTRAS_demo),test
-EXTRAS_lint := $(EXTRAS_demo),lint
-EXTRAS_all := $(EXTRAS_test),lint,bench
+EXTRAS_test := $(EXTRAS_demo),gym,cluster,test
+EXTRAS_lint := $(EXTRAS_test),lint
+EXTRAS_all := $(EXTRAS_lint),bench
 
 .PHONY: demo test lint venv bench models
 
@@ -37,6 +37,9 @@ models: .venv/has-demo
 	  $(BIN)/symtrack train $$vehicle --out models/$$vehicle.onnx --force && \
 	  $(BIN)/symtrack train $$vehicle --out models/$$vehicle-rates.onnx --action rates --force \
 	  || exit 1; \
+	done
+	for vehicle in astrobee particle; do \
+	  $(BIN)/symtrack train $$vehicle --out models/$$vehicle.onnx --force || exit 1; \
 	done
 
 $(BIN)/python:

@@ -3,7 +3,7 @@
 <package format="3">
   <name>symtrack_ros</name>
   <version>0.1.0</version>
-  <description>Symmetry-reduced trajectory tracking for multirotors, trained in seconds</description>
+  <description>Symmetry-reduced trajectory tracking for flying robots, trained in seconds</description>
   <maintainer email="maintainers@symtrack.invalid">symtrack maintainers</maintainer>
   <license>Apache-2.0</license>
 

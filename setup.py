@@ -28,13 +28,14 @@ CPU = ["onnxruntime>=1.17"]
 REPORT = ["plotly>=5.18", "rosbags>=0.11"]
 # learning/compiler.py depends on CPU compiler options of this JAX series.
 TRAIN = ["jax>=0.10.2,<0.11", "flatbuffers", "matplotlib", "onnx>=1.15", "rich", "threadpoolctl"]
+PEER_LEARNER = ["stable-baselines3", "torch==2.13.0"]
 
 setup(
     name=PACKAGE,
     version=ast.literal_eval(
         Path(PACKAGE, "__init__.py").read_text().partition("__version__ = ")[2]
     ),
-    description="Symmetry-reduced trajectory tracking for multirotors, trained in seconds",
+    description="Symmetry-reduced trajectory tracking for flying robots, trained in seconds",
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[f"{PACKAGE}*"]),
@@ -55,6 +56,8 @@ setup(
         "gpu": ["onnxruntime-gpu>=1.17"],
         "train": TRAIN,
         "train-gpu": [*TRAIN, "jax[cuda12]"],
+        "gym": [*TRAIN, "gymnasium>=1.1"],
+        "cluster": ["distributed"],
         "report": REPORT,
         "sim": [*REPORT, "pybullet>=3.2.6"],
         # Only for a machine without ROS: a robot must use its own.
@@ -68,6 +71,8 @@ setup(
             "colcon-ros",
             "colcon-bash",
             "colcon-recursive-crawl",
+            "setuptools<80",  # as colcon needs; torch alone would take a newer one
+            *PEER_LEARNER,
         ],
         "lint": ["import-linter", "mypy", "ruff"],
         "bench": [
@@ -75,8 +80,7 @@ setup(
             "crazyflow==0.2.1",
             "foundation-policy==1.0.2",
             "rotorpy==3.0.0",
-            "stable-baselines3",
-            "torch==2.13.0",
+            *PEER_LEARNER,
         ],
     },
     entry_points={

@@ -6,7 +6,8 @@ from bench import exam, flights
 from bench.common import Rows, exam_path, train
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.control.tracker import Tracker
-from symtrack_ros.vehicles.description import GRAVITY, Vehicle
+from symtrack_ros.vehicles.base import GRAVITY
+from symtrack_ros.vehicles.multirotor import Multirotor
 
 SEED = 2028
 MASSES_AND_ROTORS = [
@@ -21,7 +22,7 @@ MASSES_AND_ROTORS = [
 ]
 
 
-def draw(rng: np.random.Generator, mass: float, count: int) -> Vehicle:
+def draw(rng: np.random.Generator, mass: float, count: int) -> Multirotor:
     arm = 0.18 * mass**0.42 * rng.uniform(0.8, 1.3)
     angles = -2 * np.pi * (np.arange(count) - 0.5) / count
     stretch = rng.uniform(0.85, 1.15) if count == 4 else 1.0
@@ -33,7 +34,7 @@ def draw(rng: np.random.Generator, mass: float, count: int) -> Vehicle:
         }
         for i, angle in enumerate(angles)
     ]
-    return Vehicle(
+    return Multirotor(
         kind="multirotor",
         name=f"{1e3 * mass:.0f}g-{count}",
         mass=mass,
@@ -48,7 +49,7 @@ def draw(rng: np.random.Generator, mass: float, count: int) -> Vehicle:
     )
 
 
-def rotorpy_parameters(vehicle: Vehicle) -> dict:
+def rotorpy_parameters(vehicle: Multirotor) -> dict:
     """With parasitic drag and translational lift, which the vehicle file does not mention."""
     speed, mass = 1000.0, vehicle.mass  # rad/s at hover
     k_eta = vehicle.weight / 4 / speed**2

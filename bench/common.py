@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from symtrack_ros.vehicles.description import Vehicle
+from symtrack_ros.vehicles.base import Vehicle
 
 ROOT = Path(__file__).resolve().parents[1]
 OUT = ROOT / "out" / "bench"

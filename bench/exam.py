@@ -11,7 +11,7 @@ from bench.common import VEHICLES, Rows, in_processes, load_exam, train
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.interop.rotorpy import PolicyController
 from symtrack_ros.planning.flatness import Flat, reference_from_flat
-from symtrack_ros.vehicles.multirotor import Model
+from symtrack_ros.vehicles.rotors import Model
 from symtrack_ros.vehicles.state import State
 
 SEEDS = 5

@@ -11,8 +11,8 @@ from symtrack_ros.geometry import Array, Vec3
 from symtrack_ros.planning.mission import Mission
 from symtrack_ros.planning.plan import plan_mission
 from symtrack_ros.simulation.bullet import BulletVehicle
-from symtrack_ros.vehicles.actions import ACTIONS, ActionName
-from symtrack_ros.vehicles.description import Vehicle
+from symtrack_ros.vehicles.actions import ActionName
+from symtrack_ros.vehicles.multirotor import Multirotor
 from symtrack_ros.vehicles.plant import TYPICAL_NOISE, Noise, measure
 from symtrack_ros.vehicles.state import State
 
@@ -21,7 +21,7 @@ Control = Callable[[int, State], list[float]]  # step and measurement to command
 
 
 class Case(NamedTuple):
-    true: Vehicle
+    true: Multirotor
     wind: Vec3
     rows: Array  # the reference at the control rate, running a second past the flight
     steps: int
@@ -34,12 +34,12 @@ class Score(NamedTuple):
     chatter: float  # RMS change of command per step, over a rotor's hover thrust
 
 
-def scaled(vehicle: Vehicle, factors: dict[str, float]) -> Vehicle:
+def scaled(vehicle: Multirotor, factors: dict[str, float]) -> Multirotor:
     changes = {key: np.multiply(getattr(vehicle, key), x).tolist() for key, x in factors.items()}
     return vehicle.model_copy(update=changes)
 
 
-def cases(vehicle: Vehicle, seed: int, count: int, seconds: float = 10.0) -> list[Case]:
+def cases(vehicle: Multirotor, seed: int, count: int, seconds: float = 10.0) -> list[Case]:
     """Minimum-snap flights through random gates, as fast as the planner allows up to 3 m/s."""
     rng, result = np.random.default_rng(seed), []
     for index in range(count):
@@ -71,7 +71,7 @@ def tracking(tracker: Tracker, rows: Array) -> Control:
 def fly(case: Case, control: Control, action: ActionName = "rotors") -> Score:
     rng, start = np.random.default_rng(case.seed), State.from_columns(case.rows[0, :13].tolist())
     world, errors, commands = (
-        BulletVehicle(case.true, ACTIONS[action], start, -9.0, case.wind),
+        BulletVehicle(case.true, action, start, -9.0, case.wind),
         [],
         [],
     )

@@ -20,7 +20,7 @@ from symtrack_ros.control.policy import PolicyInfo, load_policy
 from symtrack_ros.geometry import IDENTITY, ZERO, Array
 from symtrack_ros.geometry.layout import flatten, unflatten
 from symtrack_ros.vehicles.actions import ACTIONS
-from symtrack_ros.vehicles.multirotor import Model
+from symtrack_ros.vehicles.rotors import Model
 from symtrack_ros.vehicles.state import Reference, State
 
 # With this, CasADi's symbols can be the components of symtrack's geometry.

@@ -29,7 +29,7 @@ from symtrack_ros.learning.evaluation import SETTLING_WINDOWS
 from symtrack_ros.learning.network import INPUT_SIZES
 from symtrack_ros.learning.rollout import Task
 from symtrack_ros.learning.simulator import stack_rows, unstack_rows
-from symtrack_ros.symmetry.reduction import reduce
+from symtrack_ros.symmetry.rigid import reduce
 from symtrack_ros.vehicles import plant
 from symtrack_ros.vehicles.actions import ACTIONS
 

@@ -19,7 +19,7 @@ from symtrack_ros.geometry.layout import flatten, unflatten
 from symtrack_ros.learning import scenarios
 from symtrack_ros.vehicles import plant
 from symtrack_ros.vehicles.actions import ACTIONS
-from symtrack_ros.vehicles.multirotor import Surroundings
+from symtrack_ros.vehicles.rotors import Surroundings
 from symtrack_ros.vehicles.state import State
 
 STARTS, SECONDS = 1000, 10.0

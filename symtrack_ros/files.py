@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import json
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -23,6 +24,7 @@ Number = Annotated[float, pydantic.Field(allow_inf_nan=False), _NO_FLAGS]
 Positive = Annotated[Number, pydantic.Field(gt=0)]
 NonNegative = Annotated[Number, pydantic.Field(ge=0)]
 Triple = tuple[Number, Number, Number]
+ANY_CASE = pydantic.BeforeValidator(lambda text: text.lower() if isinstance(text, str) else text)
 
 
 class Schema(pydantic.BaseModel):
@@ -99,6 +101,11 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, data: object) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(data, indent=1) + "\n")
 
 
 def make_writable_folder(path: Path) -> None:

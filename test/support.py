@@ -8,7 +8,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from symtrack_ros.geometry import IDENTITY, ZERO, Quaternion, Vec3
-from symtrack_ros.vehicles.description import Vehicle, load_vehicle
+from symtrack_ros.vehicles.base import Vehicle
+from symtrack_ros.vehicles.description import load_vehicle
 from symtrack_ros.vehicles.state import Reference, State
 
 REST = State(Vec3(0.0, 0.0, 1.0), IDENTITY, ZERO, ZERO)

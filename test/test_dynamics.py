@@ -13,9 +13,8 @@ from symtrack_ros.geometry import ZERO, Vec3
 from symtrack_ros.learning import scenarios
 from symtrack_ros.learning.simulator import Simulator
 from symtrack_ros.simulation.bullet import BulletVehicle
-from symtrack_ros.vehicles.actions import ACTIONS
 from symtrack_ros.vehicles.description import load_vehicle
-from symtrack_ros.vehicles.multirotor import Model, Surroundings, Wrench, move
+from symtrack_ros.vehicles.rotors import Model, Surroundings, Wrench, move
 
 TILTED_INERTIA = [[0.02, 0.002, -0.003], [0.002, 0.025, 0.001], [-0.003, 0.001, 0.036]]
 
@@ -118,7 +117,7 @@ def test_open_loop_agrees_with_rotorpy(rng, name, aero):
 def test_open_loop_agrees_with_pybullet(rng, vehicle, action):
     start = random_state(rng, size=0.2)._replace(velocity=Vec3(2.0, 1.0, 0.0), rate=ZERO)
     wind = Vec3(1.0, -0.5, 0.0)
-    bullet = BulletVehicle(vehicle, ACTIONS[action], start, -20.0, wind, longest_step=5e-4)
+    bullet = BulletVehicle(vehicle, action, start, -20.0, wind, longest_step=5e-4)
     hover, theirs = np.array(bullet.command), []
     commands = wobble(rng, hover, 0.05 * hover + 0.1 * (hover == 0))
     for command in commands.tolist():

@@ -5,13 +5,12 @@ from support import changed, ring, save
 
 from symtrack_ros.cli.main import main
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.planning import limits
 from symtrack_ros.planning.curves import Lissajous, MinimumSnap
 from symtrack_ros.planning.mission import Mission, load_mission
 from symtrack_ros.planning.plan import plan_mission
 from symtrack_ros.planning.schedule import Schedule
 from symtrack_ros.vehicles.description import load_vehicle
-from symtrack_ros.vehicles.multirotor import Model, Surroundings, move, wrench_of
+from symtrack_ros.vehicles.rotors import Model, Surroundings, move, wrench_of
 from symtrack_ros.vehicles.state import State
 
 CRAZYFLIE = load_vehicle("crazyflie")
@@ -75,7 +74,7 @@ def test_random_missions_pass_their_waypoints_within_the_limits(rng):
         rows = dense(planned(waypoints=points.tolist(), max_speed=speed))
         assert np.linalg.norm(rows[:, None, :3] - points, axis=2).min(axis=0).max() < 3e-3
         assert np.linalg.norm(rows[:, 7:10], axis=1).max() <= speed
-        assert np.linalg.norm(rows[:, 10:13], axis=1).max() <= limits.MAX_BODY_RATE
+        assert np.linalg.norm(rows[:, 10:13], axis=1).max() <= 4.0
         assert 0 < rows[:, 13:].min() < rows[:, 13:].max() < CRAZYFLIE.max_thrust
 
 

@@ -12,11 +12,11 @@ from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.geometry import Quaternion, Vec3
 from symtrack_ros.geometry.layout import flatten
 from symtrack_ros.learning import initial, network
-from symtrack_ros.symmetry import reduction
 from symtrack_ros.symmetry.airframe import airframe_group
+from symtrack_ros.symmetry.rigid import SE2_R, reduce
 from symtrack_ros.vehicles.actions import ACTIONS
 from symtrack_ros.vehicles.description import load_vehicle
-from symtrack_ros.vehicles.multirotor import Model, Surroundings, move, wrench_of
+from symtrack_ros.vehicles.rotors import Model, Surroundings, move, wrench_of
 from symtrack_ros.vehicles.state import Reference, State
 
 POLICIES = ["crazyflie", "hummingbird", "crazyflie-rates", "hummingbird-rates"]
@@ -81,10 +81,10 @@ def test_the_dynamics_commute_with_yaw_and_shift(rng):
     model = Model.of(load_vehicle("hummingbird"))
     for _ in range(20):
         state, wrench = random_state(rng), wrench_of(model, rng.uniform(0, 3, 4).tolist())
-        element = rng.uniform(-4, 4), Vec3(*rng.normal(0, 10, 3))
+        element = rng.normal(0, 10, 4)
         np.testing.assert_allclose(
-            move(model, reduction.act(*element, state), wrench, Surroundings()).columns(),
-            reduction.act(*element, move(model, state, wrench, Surroundings())).columns(),
+            move(model, SE2_R.act(element, state), wrench, Surroundings()).columns(),
+            SE2_R.act(element, move(model, state, wrench, Surroundings())).columns(),
             atol=1e-12,
         )
 
@@ -94,9 +94,9 @@ def test_the_reduction_forgets_the_group_and_nothing_else(rng):
     vehicle, state, goal = load_vehicle("crazyflie"), random_state(rng), random_state(rng)
 
     def reduced(state, goal):
-        return np.array(flatten(reduction.reduce(state, hover_reference(vehicle, goal))[0]))
+        return np.array(flatten(reduce(state, hover_reference(vehicle, goal))[0]))
 
-    moved = (reduction.act(2.2, Vec3(3.0, -1.0, 8.0), each) for each in (state, goal))
+    moved = (SE2_R.act((3.0, -1.0, 8.0, 2.2), each) for each in (state, goal))
     np.testing.assert_allclose(reduced(*moved), reduced(state, goal), atol=1e-12)
     nudged = [reduced(*(random_state(rng, s, 1e-7) for s in (state, goal))) for _ in range(60)]
     assert np.linalg.matrix_rank(nudged - reduced(state, goal), tol=1e-10) == 20
@@ -109,7 +109,7 @@ def test_commands_ignore_yaw_translation_and_quaternion_sign(rng, name, law):
     here, there = Tracker(policy, law), Tracker(policy, law)
 
     def elsewhere(state):
-        state = reduction.act(yaw, shift, state)
+        state = SE2_R.act((*shift, yaw), state)
         sign = float(rng.choice([-1, 1]))
         return state._replace(attitude=Quaternion(*(sign * part for part in state.attitude)))
 

@@ -23,7 +23,7 @@ from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.plan import plan_mission
 from symtrack_ros.vehicles import plant
 from symtrack_ros.vehicles.actions import ACTIONS, MAX_RATE
-from symtrack_ros.vehicles.multirotor import Model, Surroundings
+from symtrack_ros.vehicles.rotors import Model, Surroundings
 from symtrack_ros.vehicles.state import State
 
 POLICIES = ["crazyflie", "hummingbird", "crazyflie-rates", "hummingbird-rates"]

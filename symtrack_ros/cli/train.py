@@ -13,10 +13,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace FILE, or a stale checkpoint")
     # An option that is not given takes its default from `Settings`.
     group = parser.add_argument_group("settings", argument_default=argparse.SUPPRESS)
-    group.add_argument("--action", choices=["rotors", "rates"], help="default: rotors")
+    group.add_argument(
+        "--action", choices=["rotors", "rates"], help="for a multirotor; default: rotors"
+    )
+    group.add_argument("--learner", choices=["gradient", "ppo"], help="of the tracking MDP")
+    group.add_argument("--reduction", metavar="NAME", help="of that MDP; default: reduced")
+    group.add_argument("--references", choices=["planned", "random"], help="default: planned")
     group.add_argument("--seed", type=int, metavar="N", help="default: 0")
     group.add_argument("--seeds", type=int, metavar="N", help="train N side by side")
-    group.add_argument("--steps", type=int, metavar="N", help="of the optimiser")
+    group.add_argument("--steps", type=int, metavar="N", help="of the learner")
     group.add_argument("--vehicles", type=int, metavar="N", help="flown at once, per seed")
     group.add_argument("--hidden", type=int, metavar="N", help="units in each of two layers")
     group.add_argument(
@@ -34,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     from symtrack_ros.vehicles.description import load_vehicle
 
     vehicle = load_vehicle(args.vehicle)
-    settings = validate_subset(Settings, vars(args), "options")
+    settings = validate_subset(Settings, vars(args), "options").for_vehicle(vehicle)
     require_modules("jax", "onnx", "rich", extra="train")
     from rich.progress import Progress, TextColumn
 
@@ -66,7 +71,7 @@ def run(args: argparse.Namespace) -> None:
             print(f"symtrack train: {stopped}", file=sys.stderr)
             raise KeyboardInterrupt from None
 
-    print("On unseen references, with randomised vehicles, wind and noise:")
+    print("On unseen references, with randomised vehicles and noise:")
     for result in results:
         for law, score in result.scores.items():
             print(f"  seed {result.seed} {law:9}  {score}")

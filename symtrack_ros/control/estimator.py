@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from symtrack_ros.geometry import Scalar, Scalars, Vec3
 from symtrack_ros.geometry.scalar import clip
-from symtrack_ros.vehicles.multirotor import (
+from symtrack_ros.vehicles.rotors import (
     Model,
     Surroundings,
     Wrench,

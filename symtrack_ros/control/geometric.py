@@ -12,8 +12,8 @@ from symtrack_ros.control.observation import Effort, Observation
 from symtrack_ros.geometry import UP, Scalar, Vec3
 from symtrack_ros.geometry.scalar import clip
 from symtrack_ros.vehicles.actions import Action
-from symtrack_ros.vehicles.description import GRAVITY
-from symtrack_ros.vehicles.multirotor import Wrench
+from symtrack_ros.vehicles.base import GRAVITY
+from symtrack_ros.vehicles.rotors import Wrench
 
 
 class Axes(NamedTuple):

@@ -15,10 +15,11 @@ from symtrack_ros.control.estimator import Estimate, EstimatorGains, correct, pr
 from symtrack_ros.control.observation import Effort, Observation
 from symtrack_ros.geometry import ZERO, Scalar, Scalars, Vec3
 from symtrack_ros.geometry.scalar import clip, dot, sqrt
-from symtrack_ros.symmetry.reduction import reduce
+from symtrack_ros.symmetry.rigid import reduce
 from symtrack_ros.vehicles.actions import ACTIONS, Action
-from symtrack_ros.vehicles.description import GRAVITY, Vehicle
-from symtrack_ros.vehicles.multirotor import (
+from symtrack_ros.vehicles.base import GRAVITY
+from symtrack_ros.vehicles.multirotor import Multirotor
+from symtrack_ros.vehicles.rotors import (
     Model,
     Surroundings,
     Wrench,
@@ -50,13 +51,13 @@ class Constants(NamedTuple):
     wrench_units: Scalars
 
     @staticmethod
-    def of(vehicle: Vehicle, action: Action) -> Constants:
+    def of(vehicle: Multirotor, action: Action) -> Constants:
         late_share = vehicle.delay * vehicle.control_rate - (commands_remembered(vehicle) - 2)
         units = action.units(vehicle), ACTIONS["rotors"].units(vehicle)
         return Constants(Model.of(vehicle), late_share, *units)
 
 
-def commands_remembered(vehicle: Vehicle) -> int:
+def commands_remembered(vehicle: Multirotor) -> int:
     return max(2, math.ceil(vehicle.delay * vehicle.control_rate - 1e-9) + 1)
 
 

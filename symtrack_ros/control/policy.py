@@ -3,91 +3,23 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import numpy as np
-import pydantic
 
 from symtrack_ros.assets import locate
-from symtrack_ros.control import loop
-from symtrack_ros.control.estimator import EstimatorGains
-from symtrack_ros.control.geometric import GeometricGains, geometric_effort
-from symtrack_ros.control.observation import FEATURE_NAMES, Effort, features
+from symtrack_ros.control.metadata import FORMATS, Network, PolicyInfo
 from symtrack_ros.errors import SymtrackError, require_modules
-from symtrack_ros.files import Schema, validate
-from symtrack_ros.geometry.layout import flatten
-from symtrack_ros.symmetry import reduction
-from symtrack_ros.vehicles.actions import ACTIONS, ActionName
-from symtrack_ros.vehicles.description import Vehicle
-from symtrack_ros.vehicles.state import Reference, State
+from symtrack_ros.files import validate
+from symtrack_ros.geometry import Scalars
+from symtrack_ros.vehicles import Vehicle
 
-FORMAT_VERSION = 1
 METADATA_KEY, INPUT, OUTPUT = "symtrack", "features", "effort"
 MAX_BYTES = 16 << 20
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
-
-Network = Callable[[Sequence[float]], Effort]
-
-
-class Fallback(Schema):
-    """The geometric controller, tuned in the same run."""
-
-    estimator: EstimatorGains
-    gains: GeometricGains
-
-
-class Check(Schema):
-    """Inputs to a few control steps, and what came out when the file was written."""
-
-    inputs: Annotated[list[tuple[State, Reference]], pydantic.Field(min_length=1, max_length=100)]
-    outputs: list[float]
-
-
-class PolicyInfo(Schema):
-    """docs/formats.md describes each key."""
-
-    format_version: Literal[1]
-    written_by: str
-    vehicle: Vehicle
-    action: ActionName
-    channels: list[str]
-    limits: dict[str, float]
-    reduction: str
-    symmetry_order: int
-    features: list[str]
-    estimator: EstimatorGains
-    geometric: Fallback
-    training: dict[str, Any]
-    evaluation: dict[str, dict[str, float | None]]
-    check: Check
-
-
-def replay(info: PolicyInfo, network: Network) -> list[float]:
-    """Every effort and command that the two laws give for the file's check inputs.
-
-    Whole steps are replayed, so damage to a gain or to the vehicle shows, as does damage to a
-    weight, and so would a release whose control loop no longer suited the file.
-    """
-    action = ACTIONS[info.action]
-    constants = loop.Constants.of(info.vehicle, action)
-    laws: list[tuple[EstimatorGains, loop.Law]] = [
-        (info.estimator, lambda seen: network(features(seen))),
-        (
-            info.geometric.estimator,
-            lambda seen: geometric_effort(constants, action, info.geometric.gains, seen),
-        ),
-    ]
-    outputs = []
-    for gains, law in laws:
-        remembered = loop.commands_remembered(info.vehicle)
-        memory = loop.begin(constants.model, action, *info.check.inputs[0], remembered)
-        for state, reference in info.check.inputs:
-            memory, effort = loop.step(constants, action, gains, law, memory, state, reference)
-            outputs += [effort, memory.commands[0]]
-    return flatten(outputs)
 
 
 @dataclass(frozen=True)
@@ -110,15 +42,15 @@ def load_policy(name_or_path: str | Path, device: str = "cpu") -> Policy:
     path = locate("policy", name_or_path)
     session = _open_session(path, device)
     info = _read_info(path, session.get_modelmeta().custom_metadata_map)
-    row = np.zeros((1, len(FEATURE_NAMES)), np.float32)
+    row = np.zeros((1, len(info.features)), np.float32)
     outputs, feed = [OUTPUT], {INPUT: row}
 
-    def network(inputs: Sequence[float]) -> Effort:
+    def network(inputs: Sequence[float]) -> Scalars:
         row[0] = inputs
         return session.run(outputs, feed)[0][0].tolist()
 
     try:
-        intact = np.allclose(replay(info, network), info.check.outputs, rtol=1e-4, atol=1e-4)
+        intact = np.allclose(info.replay(network), info.check.outputs, rtol=1e-4, atol=1e-4)
     except Exception as error:  # onnxruntime's errors share no narrower base class
         raise SymtrackError(f"{path} is damaged: it does not run ({_one_line(error)})") from None
     if not intact:
@@ -164,14 +96,13 @@ def _read_info(path: Path, metadata: dict[str, str]) -> PolicyInfo:
         raise SymtrackError(f"{path} is ONNX but not a symtrack policy: it has no policy metadata")
     try:
         data = json.loads(metadata[METADATA_KEY])
-        newer = data["format_version"] > FORMAT_VERSION
+        version = data["format_version"]
+        schema = None if version > max(FORMATS) else FORMATS[version]
     except (ValueError, KeyError, TypeError):
         raise SymtrackError(f"{path} is damaged: its metadata cannot be read") from None
-    if newer:
-        raise SymtrackError(f"{path} has format {data['format_version']}: upgrade symtrack")
-    info = validate(PolicyInfo, data, f"{path} is damaged")
-    if info.features != FEATURE_NAMES or info.reduction != reduction.NAME:
-        raise SymtrackError(f"{path} is damaged: its features are not those of its format")
-    if info.channels != ACTIONS[info.action].channels(info.vehicle):
-        raise SymtrackError(f"{path} is damaged: its channels are not those of its vehicle")
+    if schema is None:
+        raise SymtrackError(f"{path} has format {version}: upgrade symtrack")
+    info = validate(schema, data, f"{path} cannot be used")
+    if inconsistency := info.inconsistency():
+        raise SymtrackError(f"{path} is damaged: {inconsistency}")
     return info

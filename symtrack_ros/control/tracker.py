@@ -2,22 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from typing import Any, cast, get_args
 
-from symtrack_ros.control import loop
-from symtrack_ros.control.estimator import correct
-from symtrack_ros.control.geometric import geometric_effort
-from symtrack_ros.control.observation import Effort, Observation
+from symtrack_ros.control.metadata import LawName
 from symtrack_ros.control.policy import Policy
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.geometry import IDENTITY, ZERO, Scalar, Scalars
+from symtrack_ros.geometry import Scalar, Scalars
 from symtrack_ros.geometry.layout import flatten, unflatten
 from symtrack_ros.geometry.scalar import select
 from symtrack_ros.geometry.straight_line import straight_line
-from symtrack_ros.vehicles.actions import ACTIONS
-from symtrack_ros.vehicles.state import LARGEST, Reference, State, is_usable
+from symtrack_ros.vehicles.state import LARGEST, REST, Reference, State, is_usable
 
-LawName = Literal["network", "geometric"]
 LONGEST_GAP = 0.25  # s without a step, after which the estimator starts afresh
 # A measurement this far from the prediction is a reset upstream, not a force to be estimated.
 JUMP_DISTANCE, JUMP_ANGLE = 0.05, 0.3  # m, rad
@@ -34,46 +29,39 @@ class Tracker:
     def __init__(self, policy: Policy, law: str = "network") -> None:
         if law not in get_args(LawName):
             raise SymtrackError(f"the law is one of {', '.join(get_args(LawName))}, not '{law}'")
-        info, vehicle = policy.info, policy.info.vehicle
-        action = ACTIONS[info.action]
-        constants = loop.Constants.of(vehicle, action)
-        gains = info.estimator if law == "network" else info.geometric.estimator
+        self._vehicle = vehicle = policy.info.vehicle
+        loop = policy.info.loop(cast(LawName, law))
         self.period = vehicle.period
         self.rejected_inputs = 0
         self.fallback_steps = 0  # at which the network's output was unusable
         self._network = policy.network if law == "network" else None
 
-        def begin(state: State, reference: Reference) -> tuple[loop.Memory]:
-            remembered = loop.commands_remembered(vehicle)
-            state = _shifted(state, 0.0)
-            return (loop.begin(constants.model, action, state, reference, remembered),)
+        def begin(state: State, reference: Reference) -> Any:
+            return (loop.begin(_shifted(state, 0.0), reference),)
 
-        def sense(memory: loop.Memory, state: State, reference: Reference, lead: Scalars) -> Any:
-            state = _shifted(state, lead[0])
+        def sense(memory: Any, state: State, reference: Reference, lead: Scalars) -> Any:
+            state = vehicle.confine(_shifted(state, lead[0]))
             reference = reference._replace(state=_shifted(reference.state, lead[0]))
-            estimate = memory.estimate._replace(state=_after_jump(memory.estimate.state, state))
-            memory = memory._replace(estimate=correct(gains, estimate, state))
-            return loop.observe(constants, action, memory, reference)
+            known = flatten(memory)
+            known[:13] = _after_jump(State.from_columns(known[:13]), state).columns()
+            return loop.observe(loop.correct(unflatten(memory, known), state), reference)
 
-        def geometric(seen: Observation) -> tuple[Effort]:
-            return (geometric_effort(constants, action, info.geometric.gains, seen),)
+        def send(memory: Any, command: Scalars) -> Any:
+            return loop.advance(memory, command), command
 
-        def send(memory: loop.Memory, command: Scalars) -> tuple[loop.Memory, Scalars]:
-            return loop.advance(constants, action, gains, memory, command), command
+        def act(memory: Any, context: Any, effort: Scalars) -> Any:
+            return send(memory, loop.lift(context, effort))
 
-        def act(memory: loop.Memory, trim: Scalars, effort: Effort) -> Any:
-            return send(memory, loop.lift(constants, action, trim, effort))
-
-        rest = State(ZERO, IDENTITY, ZERO, ZERO)
-        self._hover = Reference(rest, vehicle.hover_thrusts().tolist())
-        (memory,) = begin(rest, self._hover)
-        _, seen, trim = sense(memory, rest, self._hover, [0.0])
-        self._hover_command = memory.commands[0]
-        self._begin = straight_line(begin, rest, self._hover)
-        self._sense = straight_line(sense, memory, rest, self._hover, [0.0])
-        self._geometric = straight_line(geometric, seen)
+        self._hover = Reference(REST, vehicle.rest_action())
+        (memory,) = begin(REST, self._hover)
+        _, seen, context = sense(memory, REST, self._hover, [0.0])
+        effort = loop.geometric(seen, context)
+        self._hover_command = loop.lift(context, effort)
+        self._begin = straight_line(begin, REST, self._hover)
+        self._sense = straight_line(sense, memory, REST, self._hover, [0.0])
+        self._geometric = straight_line(lambda *given: (loop.geometric(*given),), seen, context)
         self._send = straight_line(send, memory, self._hover_command)
-        self._act = straight_line(act, memory, trim, trim)
+        self._act = straight_line(act, memory, context, effort)
         self.reset()
 
     def reset(self) -> None:
@@ -86,7 +74,9 @@ class Tracker:
     def step(self, time: float, state: State, reference: Reference) -> list[float]:
         """The command for a state and a reference that both hold at `time` (s)."""
         if len(reference.action) != len(self._hover.action):
-            raise SymtrackError(f"the reference needs {len(self._hover.action)} rotor thrusts")
+            raise SymtrackError(
+                f"the reference needs an action of {len(self._hover.action)} entries"
+            )
         return self.step_flat(
             time, state.columns(), (*reference.state.columns(), *reference.action)
         )
@@ -94,7 +84,7 @@ class Tracker:
     def step_flat(
         self, time: float, state: Sequence[float], reference: Sequence[float] | None
     ) -> list[float]:
-        """`step` on plain floats: `STATE_COLUMNS`, followed in `reference` by the thrusts.
+        """`step` on plain floats: `STATE_COLUMNS`, followed in `reference` by its action.
 
         With no reference, it hovers at the last one.
         """
@@ -137,17 +127,19 @@ class Tracker:
         self._reference = reference
         if not memory:
             (memory,) = self._begin(state, reference)
-        memory, seen, trim = self._sense(memory, state, reference, (lead,))
+        memory, seen, context = self._sense(memory, state, reference, (lead,))
         effort = self._network(seen) if self._network and math.hypot(*seen) < LARGEST else None
         if effort is None or not math.isfinite(sum(effort)):
             self.fallback_steps += self._network is not None
-            (effort,) = self._geometric(seen)
-        self._memory, self._command = self._act(memory, trim, effort)
+            (effort,) = self._geometric(seen, context)
+        self._memory, self._command = self._act(memory, context, effort)
 
     def _hover_at(self, columns: Sequence[float]) -> list[float]:
-        state = unflatten(self._hover.state, columns)
-        heading = state.attitude._replace(x=0.0, y=0.0).normalized()
-        return flatten((State(state.position, heading, ZERO, ZERO), self._hover.action))
+        position, attitude, _, _ = unflatten(REST, columns)
+        if self._vehicle.gravity:
+            attitude = attitude._replace(x=0.0, y=0.0)
+        held = REST._replace(position=position, attitude=attitude.normalized())
+        return flatten((held, self._hover.action))
 
 
 def _shifted(state: State, lead: Scalar) -> State:

@@ -25,6 +25,12 @@ class Quaternion(NamedTuple):
         return Quaternion._make((*(rotation_vector * (sin / angle)), cos))
 
     @staticmethod
+    def from_euler(roll: Scalar, pitch: Scalar, yaw: Scalar) -> Quaternion:
+        """Yaw about z, then pitch about the new y, then roll about the new x."""
+        x, y, z = Vec3(roll, 0.0, 0.0), Vec3(0.0, pitch, 0.0), Vec3(0.0, 0.0, yaw)
+        return Quaternion.exp(z) * Quaternion.exp(y) * Quaternion.exp(x)
+
+    @staticmethod
     def from_matrix(matrix: Mat3) -> Quaternion:
         """Each row of 4 q qᵀ is a multiple of q; the one with the largest diagonal is safe."""
         (xx, yx, zx), (xy, yy, zy), (xz, yz, zz) = matrix
@@ -66,6 +72,10 @@ class Quaternion(NamedTuple):
         """The axis times the sine of the angle: `log` for small angles, and smooth everywhere."""
         k = 2.0 * self.w
         return Vec3(self.x * k, self.y * k, self.z * k)
+
+    def chord(self) -> Vec3:
+        """The axis times 2 sin(angle / 2), the short way: `log` without trigonometry."""
+        return Vec3(self.x, self.y, self.z) * select(self.w < 0.0, -2.0, 2.0)
 
     def log(self) -> Vec3:
         """The shortest rotation vector."""

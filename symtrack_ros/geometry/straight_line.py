@@ -39,6 +39,12 @@ class _Tape:
     def cos(self, x: Scalar) -> _Symbol:
         return self.record("cos({})", x)
 
+    def tanh(self, x: Scalar) -> _Symbol:
+        return self.record("tanh({})", x)
+
+    def arctan2(self, y: Scalar, x: Scalar) -> _Symbol:
+        return self.record("atan2({}, {})", y, x)
+
     def where(self, condition: Scalar, chosen: Scalar, other: Scalar) -> _Symbol:
         return self.record("{} if {} else {}", chosen, condition, other)
 
@@ -70,6 +76,9 @@ class _Symbol:
 
     def __neg__(self) -> _Symbol:
         return self.tape.record("-{}", self)
+
+    def __abs__(self) -> _Symbol:
+        return self.tape.record("abs({})", self)
 
     __radd__, __rmul__ = __add__, __mul__
     __rsub__ = _operator("{1} - {0}")
@@ -109,6 +118,6 @@ def straight_line(function: Callable[..., Any], *examples: Any) -> Callable[...,
             lines.append(f"{symbol.name} = {expression}")
     lines.append("return " + "".join(f"[{', '.join(spell(result))}], " for result in results))
     header = f"def traced({', '.join(f'a{i}' for i in range(len(examples)))}):"
-    scope: dict[str, Any] = {"sqrt": math.sqrt, "sin": math.sin, "cos": math.cos}
+    scope: dict[str, Any] = dict(vars(math))
     exec("\n    ".join([header, *lines]), scope)
     return scope["traced"]

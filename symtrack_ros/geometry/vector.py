@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from symtrack_ros.geometry.scalar import Scalar, sqrt
 
 
@@ -53,6 +56,10 @@ class Mat3(NamedTuple):
     x: Vec3
     y: Vec3
     z: Vec3
+
+    @staticmethod
+    def of(columns: ArrayLike) -> Mat3:
+        return Mat3(*map(Vec3._make, np.array(columns, float).tolist()))
 
     def __matmul__(self, vector: Vec3) -> Vec3:
         (a, d, g), (b, e, h), (c, f, i) = self

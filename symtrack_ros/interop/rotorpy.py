@@ -11,7 +11,8 @@ from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry.straight_line import straight_line
 from symtrack_ros.planning.flatness import Flat, reference_from_flat
-from symtrack_ros.vehicles.multirotor import Model
+from symtrack_ros.vehicles import Multirotor
+from symtrack_ros.vehicles.rotors import Model
 
 _STATE_KEYS = ("x", "q", "v", "w")
 _FLAT_KEYS = ("x", "x_dot", "x_ddot", "x_dddot", "x_ddddot")
@@ -39,10 +40,13 @@ class PolicyController:
         k_eta: float | None = None,
     ) -> None:
         self.policy = load_policy(policy, device)
+        vehicle = self.policy.info.vehicle
+        if not isinstance(vehicle, Multirotor):
+            raise SymtrackError(f"RotorPy flies multirotors, and {policy} is for a {vehicle.kind}")
         self._tracker = Tracker(self.policy, law)
         self._outputs = _OUTPUTS[self.policy.info.action]
-        self._k_eta, self._allocation = k_eta, self.policy.info.vehicle.allocation()
-        model = Model.of(self.policy.info.vehicle)
+        self._k_eta, self._allocation = k_eta, vehicle.allocation()
+        model = Model.of(vehicle)
         self._flatness = straight_line(
             lambda flat: (reference_from_flat(model, flat),),
             Flat.from_derivatives(np.zeros((5, 4))),

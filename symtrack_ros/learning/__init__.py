@@ -1,1 +1,1 @@
-"""Training by gradients through the simulator. The only package that imports JAX."""
+"""Training: the multirotor recipe, and in `mdp` the tracking MDP. No other package imports JAX."""

@@ -16,11 +16,8 @@ from symtrack_ros.files import replacing
 # The rollout is thousands of tiny element-wise operations. XLA's default CPU emitters recompute
 # shared terms so often that its gradient runs hundreds of times slower; setup.py pins the JAX
 # releases that have these options.
-_CPU_OPTIONS: dict[str, Any] = {
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_cpu_multi_thread_eigen": False,
-}
+_ELEMENTWISE = {"xla_cpu_use_fusion_emitters": False}
+_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_multi_thread_eigen": False}
 _MULTI_OUTPUT_FUSION = "--xla_backend_extra_options=xla_cpu_use_multi_output_fusion=1"
 _TRACED_PACKAGES = ("geometry", "vehicles", "symmetry", "control", "learning")
 
@@ -38,9 +35,12 @@ def configure() -> None:
         jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "xla"))
 
 
-def options() -> dict[str, Any] | None:
+def options(elementwise: bool = True) -> dict[str, Any] | None:
+    """Without `elementwise`, for a program that is mostly matrix products."""
     configure()
-    return _CPU_OPTIONS if jax.default_backend() == "cpu" else None
+    if jax.default_backend() != "cpu":
+        return None
+    return _CPU_OPTIONS | _ELEMENTWISE if elementwise else _CPU_OPTIONS
 
 
 @functools.cache

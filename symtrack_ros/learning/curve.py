@@ -16,7 +16,7 @@ def draw_curve(path: Path, title: str, laws: Sequence[str], errors: Array) -> No
     for index, law in enumerate(laws):
         lines = axes.semilogy(1e3 * errors[:, index], color=f"C{index}", linewidth=0.8, alpha=0.8)
         lines[0].set_label(law)
-    axes.set(xlabel="optimiser step", ylabel="median position error in training, mm")
+    axes.set(xlabel="step of training", ylabel="median position error, mm")
     axes.set_title(title, parse_math=False)
     axes.grid(which="both", alpha=0.3)
     axes.legend()

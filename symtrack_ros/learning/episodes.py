@@ -7,10 +7,9 @@ import numpy as np
 from symtrack_ros.geometry import ZERO, Array, Vec3
 from symtrack_ros.geometry.layout import flatten, unflatten
 from symtrack_ros.learning import scenarios
-from symtrack_ros.learning.scenarios import Offset
-from symtrack_ros.vehicles.description import Vehicle
-from symtrack_ros.vehicles.multirotor import Surroundings
+from symtrack_ros.vehicles.multirotor import Multirotor
 from symtrack_ros.vehicles.plant import Noise, Plant, measure
+from symtrack_ros.vehicles.rotors import Surroundings
 from symtrack_ros.vehicles.state import Reference, State
 
 WINDOW = 1.0  # s through which gradients flow: long enough for a slow oscillation to show
@@ -23,7 +22,7 @@ class Conditions(NamedTuple):
 
     plant: Plant
     noise_level: Noise
-    start: Offset
+    start: State  # relative to the reference
 
 
 class Moment(NamedTuple):
@@ -59,7 +58,7 @@ class Episodes:
     """Every window is a function of the seed and the step alone, so a run resumes exactly."""
 
     def __init__(
-        self, vehicle: Vehicle, seed: int, far_share: float, held_out: bool = False
+        self, vehicle: Multirotor, seed: int, far_share: float, held_out: bool = False
     ) -> None:
         self._key = [seed, held_out]
         rng = np.random.default_rng(self._key)

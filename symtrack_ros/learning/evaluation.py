@@ -8,7 +8,7 @@ from symtrack_ros.geometry import Array
 from symtrack_ros.learning.episodes import WINDOWS_PER_EPISODE, Episodes
 from symtrack_ros.learning.learner import Learner, Progress
 from symtrack_ros.learning.rollout import Errors
-from symtrack_ros.vehicles.description import Vehicle
+from symtrack_ros.vehicles.multirotor import Multirotor
 
 FLIGHTS = 128
 SETTLING_WINDOWS = 2  # unscored, while the estimator converges
@@ -31,7 +31,7 @@ class Score(NamedTuple):
         )
 
 
-def unseen_episodes(vehicle: Vehicle) -> Episodes:
+def unseen_episodes(vehicle: Multirotor) -> Episodes:
     return Episodes(vehicle, seed=0, far_share=0.0, held_out=True)
 
 

@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from symtrack_ros.control.estimator import EstimatorGains, Gain
 from symtrack_ros.control.geometric import Axes, Efforts, GeometricGains
-from symtrack_ros.vehicles.description import GRAVITY, Vehicle
+from symtrack_ros.vehicles.base import GRAVITY
+from symtrack_ros.vehicles.multirotor import Multirotor
 from symtrack_ros.vehicles.plant import TYPICAL_NOISE
 
 
@@ -20,7 +21,7 @@ def _kalman(period: float, drift: list[float], noise: list[float]) -> NDArray[np
     return np.asarray(gain)
 
 
-def estimator_gains(vehicle: Vehicle) -> EstimatorGains:
+def estimator_gains(vehicle: Multirotor) -> EstimatorGains:
     position, attitude, velocity, rate = (level.x for level in TYPICAL_NOISE)
     linear = _kalman(vehicle.period, [1e-3, 0.02, 0.5, 2.0], [position, velocity])
     angular = _kalman(vehicle.period, [1e-3, 0.1, 5.0], [attitude, rate])
@@ -32,7 +33,7 @@ def estimator_gains(vehicle: Vehicle) -> EstimatorGains:
     return EstimatorGains._make([*rows[:4], lasting, *rows[4:], (1.0, 2.0, 2.0)])
 
 
-def geometric_gains(vehicle: Vehicle) -> GeometricGains:
+def geometric_gains(vehicle: Multirotor) -> GeometricGains:
     """A cascade whose loops are each slower than the lag inside them."""
     rotor_lag = min(vehicle.motor_time_constant, 0.03)
     boost = max(vehicle.motor_time_constant / 0.03, 1.0)  # shortens the rotors' lag to that

@@ -15,7 +15,7 @@ from symtrack_ros.learning.network import Weights
 from symtrack_ros.learning.rollout import Gains
 from symtrack_ros.symmetry.airframe import Symmetry
 from symtrack_ros.vehicles.actions import Action
-from symtrack_ros.vehicles.description import Vehicle
+from symtrack_ros.vehicles.multirotor import Multirotor
 
 Matrices = tuple[Array, ...]
 HIDDEN_DECAY = 0.1  # per step
@@ -41,7 +41,7 @@ class Learnable(Protocol):
 class GeometricLaw:
     name = "geometric"
 
-    def __init__(self, vehicle: Vehicle, action: Action) -> None:
+    def __init__(self, vehicle: Multirotor, action: Action) -> None:
         self._action = action
         self.gains = Gains(initial.estimator_gains(vehicle), initial.geometric_gains(vehicle))
 
@@ -64,7 +64,7 @@ class NetworkLaw:
     name = "network"
 
     def __init__(
-        self, vehicle: Vehicle, action: Action, group: list[Symmetry], hidden: int
+        self, vehicle: Multirotor, action: Action, group: list[Symmetry], hidden: int
     ) -> None:
         self._representations = network.representations(group, hidden)
         geometric = GeometricLaw(vehicle, action)

@@ -16,11 +16,13 @@ from symtrack_ros.learning.laws import Learnable, Matrices
 from symtrack_ros.learning.rollout import Cost, Errors, Gains, Task
 from symtrack_ros.learning.settings import Settings
 from symtrack_ros.vehicles.actions import ACTIONS
-from symtrack_ros.vehicles.description import Vehicle
+from symtrack_ros.vehicles.multirotor import Multirotor
 
 GAIN_RATE, WEIGHT_RATE = 0.12, 0.02  # peak learning rates; gains are tuned by their logarithms
 WARM_UP = 10  # steps
 CLIP = 1.5  # times the usual gradient norm
+REFRESH_EVERY = 10  # steps between the optimiser's eigendecompositions
+SOAP = soap.Options()
 COST = Cost()
 
 
@@ -36,7 +38,7 @@ class Progress(NamedTuple):
 
 class Learner:
     def __init__(
-        self, law: Learnable, vehicle: Vehicle, settings: Settings, episodes: Episodes
+        self, law: Learnable, vehicle: Multirotor, settings: Settings, episodes: Episodes
     ) -> None:
         action = ACTIONS[settings.action]
         constants = loop.Constants.of(vehicle, action)
@@ -114,9 +116,9 @@ class Learner:
         for matrix, state, gradient, rate in zip(
             run.parameters, run.moments, gradients, rates, strict=True
         ):
-            direction, state = soap.direction(state, gradient * (clipped / norm), step)
+            direction, state = soap.direction(state, gradient * (clipped / norm), step, SOAP)
             parameters.append(matrix + schedule * rate * direction)
-            moments.append(state)
+            moments.append(state if step % REFRESH_EVERY else soap.refreshed(state))
         return run._replace(
             parameters=(parameters[0], *self.law.decayed(tuple(parameters[1:]), schedule)),
             moments=tuple(moments),

@@ -65,13 +65,7 @@ class Task(NamedTuple):
     moment: Moment
 
     def start(self, constants: Constants, conditions: Conditions, moment: Moment) -> Flight:
-        goal, offset = moment.reference.state, conditions.start
-        state = State(
-            goal.position + offset.position,
-            goal.attitude * offset.attitude,
-            goal.velocity + offset.velocity,
-            goal.rate + offset.rate,
-        )
+        state = moment.reference.state.offset_by(conditions.start)
         memory = loop.begin(constants.model, self.action, state, moment.reference, self.remembered)
         actuators = Actuators.steady(conditions.plant, self.action, memory.commands[0], state.rate)
         return Flight(state, actuators, memory)

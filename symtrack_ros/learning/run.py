@@ -1,4 +1,4 @@
-"""The network and the geometric controller, learning side by side from the same scenarios."""
+"""The multirotor recipe: network and geometric controller, learning from the same scenarios."""
 
 from concurrent.futures import Executor
 from pathlib import Path
@@ -12,21 +12,21 @@ from symtrack_ros.learning.evaluation import Score, evaluate, unseen_episodes
 from symtrack_ros.learning.laws import GeometricLaw, Learnable, NetworkLaw
 from symtrack_ros.learning.learner import Learner, Progress
 from symtrack_ros.learning.network import Weights
-from symtrack_ros.learning.settings import Settings
+from symtrack_ros.learning.settings import MDP_ONLY, Settings
 from symtrack_ros.symmetry.airframe import airframe_group, trivial_group
 from symtrack_ros.vehicles.actions import ACTIONS
-from symtrack_ros.vehicles.description import Vehicle
+from symtrack_ros.vehicles.multirotor import Multirotor
 
 
-class Run:
+class RecipeRun:
     """Each law runs in a thread of `pool`. Seeds are given by their index in the settings."""
 
-    def __init__(self, vehicle: Vehicle, settings: Settings, pool: Executor) -> None:
+    def __init__(self, vehicle: Multirotor, settings: Settings, pool: Executor) -> None:
         self._vehicle, self._settings, self._pool = vehicle, settings, pool
         self._group = (airframe_group if settings.airframe_symmetry else trivial_group)(vehicle)
         self._identity = {
             "vehicle": vehicle.model_dump(),
-            **settings.model_dump(exclude={"max_error"}),
+            **settings.model_dump(exclude={"max_error", *MDP_ONLY}),
         }
         self._unseen = pool.submit(unseen_episodes, vehicle)
         self._episodes = [
@@ -39,6 +39,7 @@ class Run:
         ]
         learners = pool.map(lambda law: Learner(law, vehicle, settings, self._episodes[0]), laws)
         self.learners = {learner.law.name: learner for learner in learners}
+        self.laws, self.steps = list(self.learners), settings.steps
         self.errors: list[list[list[float]]] = []  # m, by step, law and seed
 
     def step(self) -> None:

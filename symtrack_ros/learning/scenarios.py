@@ -4,31 +4,22 @@ Every range is relative to the vehicle or to gravity, so one recipe serves every
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from symtrack_ros.geometry import Array, Mat3, Quaternion, Vec3
 from symtrack_ros.planning.flatness import Flat, reference_from_flat
-from symtrack_ros.vehicles.description import GRAVITY, Vehicle
-from symtrack_ros.vehicles.multirotor import Model, RotorLag
-from symtrack_ros.vehicles.plant import TYPICAL_NOISE, Noise, Plant, delay_shares
-from symtrack_ros.vehicles.state import Reference
+from symtrack_ros.vehicles.base import GRAVITY, delay_shares
+from symtrack_ros.vehicles.multirotor import Multirotor
+from symtrack_ros.vehicles.plant import TYPICAL_NOISE, Noise, Plant
+from symtrack_ros.vehicles.rotors import Model, RotorLag
+from symtrack_ros.vehicles.state import Reference, State
 
 NOISE_SPREAD = 3.0  # times more or less than is typical
 MASS_SPREAD = 0.25
 MISJUDGED_SHARE = 0.2  # of vehicles have an inertia and a rotor lag far from their file's
 RECOVERY_SHARE = 0.15  # of episodes start far from the reference
-
-
-class Offset(NamedTuple):
-    """A start, relative to the reference."""
-
-    position: Vec3
-    attitude: Quaternion
-    velocity: Vec3
-    rate: Vec3
 
 
 def _log_uniform(rng: Generator, low: float, high: float, shape: int | tuple[int, ...]) -> Array:
@@ -52,7 +43,7 @@ def _waves(amplitude: Array, frequency: Array, phase: Array, times: Array, order
     return [term.sum(axis=0).reshape(term.shape[1], -1) for term in terms]
 
 
-def references(rng: Generator, vehicle: Vehicle, count: int, times: Array) -> Reference:
+def references(rng: Generator, vehicle: Multirotor, count: int, times: Array) -> Reference:
     """Sums of sinusoids, from a hover to what the rotors allow. One after another."""
     model, shape = Model.of(vehicle), (2, 4, count)
     frequency = _log_uniform(rng, 0.5, 4.5, shape)
@@ -84,12 +75,12 @@ def references(rng: Generator, vehicle: Vehicle, count: int, times: Array) -> Re
     return sample(times)
 
 
-def longest_delay(vehicle: Vehicle) -> float:
+def longest_delay(vehicle: Multirotor) -> float:
     return vehicle.delay + max(0.6 * vehicle.delay, 0.005)
 
 
 def plants(
-    rng: Generator, vehicle: Vehicle, count: int, misjudged_share: float = MISJUDGED_SHARE
+    rng: Generator, vehicle: Multirotor, count: int, misjudged_share: float = MISJUDGED_SHARE
 ) -> Plant:
     """Vehicles that the file could plausibly describe, with effects that it may leave out."""
 
@@ -153,11 +144,11 @@ def noise_levels(rng: Generator, count: int) -> Noise:
     )
 
 
-def offsets(rng: Generator, count: int, far_share: float) -> Offset:
+def offsets(rng: Generator, count: int, far_share: float) -> State:
     size = np.where(rng.uniform(size=count) < far_share, 1.0, 0.03 * rng.uniform(size=count))
     tilt = _in_ball(rng, size).scale(Vec3(1.4, 1.4, 0.0))
     yaw = Vec3(0.0, 0.0, size * rng.uniform(-np.pi, np.pi, count) * rng.uniform(size=count))
     attitude = Quaternion.exp(yaw) * Quaternion.exp(tilt)
-    return Offset(
+    return State(
         _in_ball(rng, 2.5 * size), attitude, _in_ball(rng, 2.5 * size), _in_ball(rng, 2.0 * size)
     )

@@ -1,18 +1,32 @@
 """What a user may choose about a training run. This module does not import JAX."""
 
+from typing import Literal
+
 from pydantic import Field
 
+from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import Schema
-from symtrack_ros.vehicles.actions import ActionName
+from symtrack_ros.symmetry.catalog import find_reduction
+from symtrack_ros.vehicles import Multirotor, Vehicle
+from symtrack_ros.vehicles.actions import command_channels
+
+# Steps, vehicles and hidden units. The empty name is the multirotor recipe.
+_SIZES = {"": (300, 64, 32), "gradient": (600, 64, 32), "ppo": (1000, 256, 64)}
+MDP_ONLY = {"learner", "reduction", "references"}
 
 
 class Settings(Schema):
-    action: ActionName = Field("rotors", description="rotors, or rates for an autopilot")
+    """A zero or an empty name is a default that depends on the vehicle: see `for_vehicle`."""
+
+    action: str = Field("", description="rates for an autopilot; by default the vehicle's inputs")
+    learner: Literal["", "gradient", "ppo"] = Field("", description="gradient or ppo")
+    reduction: str = Field("", description="reduced, unreduced, or another that the vehicle has")
+    references: Literal["", "planned", "random"] = Field("", description="planned or random")
     seed: int = Field(0, ge=0, lt=2**32, description="the first random seed")
     seeds: int = Field(1, ge=1, le=64, description="how many seeds to train side by side")
-    steps: int = Field(300, ge=1, le=1_000_000, description="optimiser steps")
-    vehicles: int = Field(64, ge=16, le=4096, description="vehicles flown at once, per seed")
-    hidden: int = Field(32, ge=4, le=512, description="units in each of the two hidden layers")
+    steps: int = Field(0, ge=0, le=1_000_000, description="of the learner; 0 is its default")
+    vehicles: int = Field(0, ge=0, le=4096, description="flown at once, per seed; likewise")
+    hidden: int = Field(0, ge=0, le=512, description="units in each of two layers; likewise")
     airframe_symmetry: bool = Field(True, description="make the network exactly equivariant")
     max_error: float = Field(
         0.05, gt=0, description="m; a policy with a larger median error has not learned"
@@ -20,3 +34,25 @@ class Settings(Schema):
 
     def each_seed(self) -> range:
         return range(self.seed, self.seed + self.seeds)
+
+    def for_vehicle(self, vehicle: Vehicle) -> "Settings":
+        """With every default filled in. `learner` stays empty only for the multirotor recipe."""
+        chosen: dict[str, object] = {"action": self.action or vehicle.action}
+        command_channels(vehicle, self.action or vehicle.action)
+        learner = ""
+        if not isinstance(vehicle, Multirotor) or any(getattr(self, key) for key in MDP_ONLY):
+            learner, reduction = self.learner or "gradient", self.reduction or "reduced"
+            find_reduction(vehicle, reduction)
+            if chosen["action"] != vehicle.action:
+                raise SymtrackError(
+                    "only the multirotor recipe trains for rate commands: "
+                    "leave out the learner, the reduction and the references"
+                )
+            chosen |= {"reduction": reduction, "references": self.references or "planned"}
+        for key, size, least in zip(
+            ("steps", "vehicles", "hidden"), _SIZES[learner], (1, 16, 4), strict=True
+        ):
+            if 0 < getattr(self, key) < least:
+                raise SymtrackError(f"{key} must be at least {least}")
+            chosen[key] = getattr(self, key) or size
+        return self.model_copy(update=chosen | {"learner": learner})

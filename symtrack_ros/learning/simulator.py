@@ -8,9 +8,9 @@ from symtrack_ros.geometry.layout import Tree, flatten, unflatten
 from symtrack_ros.learning import compiler
 from symtrack_ros.vehicles import plant
 from symtrack_ros.vehicles.actions import ACTIONS, ActionName
-from symtrack_ros.vehicles.description import Vehicle
-from symtrack_ros.vehicles.multirotor import Surroundings
+from symtrack_ros.vehicles.multirotor import Multirotor
 from symtrack_ros.vehicles.plant import Actuators, Plant
+from symtrack_ros.vehicles.rotors import Surroundings
 from symtrack_ros.vehicles.state import State
 
 
@@ -24,7 +24,7 @@ class Simulator:
 
     def __init__(
         self,
-        vehicle: Vehicle,
+        vehicle: Multirotor,
         action: ActionName = "rotors",
         true: Plant | None = None,
         wind: Vec3 = ZERO,

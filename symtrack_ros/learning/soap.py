@@ -1,17 +1,25 @@
 """SOAP (Vyas et al., 2024): Adam in the eigenbasis of each matrix's gradient covariances.
 
 A controller's inputs are strongly correlated, and Adam alone crawls along the valleys that makes.
-The matrices are small, so this runs in NumPy, outside the compiled rollout.
+These functions take NumPy or JAX arrays.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from symtrack_ros.geometry import Array
+from symtrack_ros.geometry import Array, Scalar
+from symtrack_ros.geometry.scalar import library, sqrt
 
-MOMENTUM, VARIANCE_DECAY, COVARIANCE_DECAY = 0.75, 0.98, 0.98
-REFRESH_EVERY = 10  # steps between eigendecompositions
+
+class Options(NamedTuple):
+    """The first three are the share of each running mean that is kept at a step."""
+
+    mean: float = 0.75
+    variance: float = 0.98
+    covariance: float = 0.98
+    # Of the mean variance. It silences directions that symmetry or a constant input leaves idle.
+    floor: float = 1e-9
 
 
 class Moments(NamedTuple):
@@ -30,20 +38,25 @@ class Moments(NamedTuple):
         return Moments(0.0 * matrix, 0.0 * matrix, 0.0 * left, 0.0 * right, left, right)
 
 
-def direction(moments: Moments, gradient: Array, step: int) -> tuple[Array, Moments]:
+def direction(
+    moments: Moments, gradient: Array, step: Scalar, options: Options
+) -> tuple[Array, Moments]:
     """The update for a learning rate of one. `step` counts from zero."""
     mean, variance, left, right, left_basis, right_basis = moments
-    mean = MOMENTUM * mean + (1 - MOMENTUM) * gradient
+    mean = options.mean * mean + (1 - options.mean) * gradient
     rotated = left_basis.T @ gradient @ right_basis
-    variance = VARIANCE_DECAY * variance + (1 - VARIANCE_DECAY) * rotated**2
-    debias = np.sqrt(1 - VARIANCE_DECAY ** (step + 1)) / (1 - MOMENTUM ** (step + 1))
-    # The floor silences directions that symmetry or a constant input leaves without a gradient.
-    deviation = np.sqrt(variance + 1e-9 * variance.mean() + 1e-30)
+    variance = options.variance * variance + (1 - options.variance) * rotated**2
+    debias = sqrt(1 - options.variance ** (step + 1)) / (1 - options.mean ** (step + 1))
+    deviation = sqrt(variance + options.floor * variance.mean() + 1e-30)
     update = left_basis @ (left_basis.T @ mean @ right_basis / deviation) @ right_basis.T
-    left = COVARIANCE_DECAY * left + gradient @ gradient.T
-    right = COVARIANCE_DECAY * right + gradient.T @ gradient
-    if step % REFRESH_EVERY == 0:
-        new_left, new_right = np.linalg.eigh(left)[1], np.linalg.eigh(right)[1]
-        variance = (new_left.T @ left_basis) ** 2 @ variance @ (right_basis.T @ new_right) ** 2
-        left_basis, right_basis = new_left, new_right
+    left = options.covariance * left + gradient @ gradient.T
+    right = options.covariance * right + gradient.T @ gradient
     return -debias * update, Moments(mean, variance, left, right, left_basis, right_basis)
+
+
+def refreshed(moments: Moments) -> Moments:
+    """In the covariances' present eigenbases. This is the costly part, so it is done seldom."""
+    mean, variance, left, right, old_left, old_right = moments
+    new_left, new_right = (library(side).linalg.eigh(side)[1] for side in (left, right))
+    variance = (new_left.T @ old_left) ** 2 @ variance @ (old_right.T @ new_right) ** 2
+    return Moments(mean, variance, left, right, new_left, new_right)

@@ -2,23 +2,47 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import make_writable_folder, refuse_to_overwrite
-from symtrack_ros.learning.evaluation import Score
-from symtrack_ros.learning.run import Run
+from symtrack_ros.learning.mdp.run import MdpRun, Program, learner_for
+from symtrack_ros.learning.run import RecipeRun
 from symtrack_ros.learning.settings import Settings
-from symtrack_ros.vehicles.description import Vehicle
+from symtrack_ros.vehicles import Multirotor, Vehicle
 
 CHECKPOINT_EVERY = 1.0  # s
 MOST_LOST = 0.05  # of the unseen flights
 LEAST_GAIN = 0.1  # of the untrained network's error
+
+
+Scores = dict[str, Any]  # of "network", "geometric" and "untrained": a `Score` of either method
+
+
+class Run(Protocol):
+    """A method of training, part of the way through. Seeds are given by their index."""
+
+    laws: list[str]
+    steps: int
+
+    @property
+    def errors(self) -> list[list[list[float]]]:
+        """Median position errors (m), by finished step, law and seed."""
+
+    def step(self) -> None: ...
+
+    def save(self, path: Path) -> None: ...
+
+    def restore(self, path: Path) -> None: ...
+
+    def evaluate(self) -> list[Scores]: ...
+
+    def export(self, index: int, scores: Scores, path: Path) -> None: ...
 
 
 class Report(NamedTuple):
@@ -31,7 +55,7 @@ class Trained(NamedTuple):
     """One seed's outcome."""
 
     seed: int
-    scores: dict[str, Score]  # "network", "geometric" and "untrained"
+    scores: Scores
     failure: str  # why it did not learn, and so has no file; empty if it did
     path: Path
 
@@ -62,13 +86,13 @@ def train(
     The best seed goes to `out`, and is first in the result. With several seeds, each also gets a
     file of its own. `force` replaces earlier policies, and a checkpoint of some other run.
     """
-    settings = settings or Settings()
+    settings = (settings or Settings()).for_vehicle(vehicle)
     paths = _prepare_paths(out, settings, force)
     # BLAS threads on tiny matrices would only take the cores from the two laws.
     with ThreadPoolExecutor() as pool, threadpool_limits(1):
-        run = Run(vehicle, settings, pool)
+        run = _begin(vehicle, settings, pool)
         _resume(run, checkpoint_path(out), force)
-        _optimise(run, settings.steps, checkpoint_path(out), on_step, should_stop)
+        optimise(run, checkpoint_path(out), on_step, should_stop)
         outcomes = zip(settings.each_seed(), run.evaluate(), paths, strict=True)
     results = [
         Trained(seed, by_law, _failure(by_law, settings), path) for seed, by_law, path in outcomes
@@ -81,7 +105,7 @@ def train(
 
     from symtrack_ros.learning.curve import draw_curve  # the policy need not wait for matplotlib
 
-    draw_curve(curve_path(out), vehicle.name, list(run.learners), np.array(run.errors))
+    draw_curve(curve_path(out), vehicle.name, run.laws, np.array(run.errors))
     if best.failure:
         raise SymtrackError(
             f"the policy did not learn, so none was written: on unseen references {best.failure}. "
@@ -90,6 +114,12 @@ def train(
         )
     checkpoint_path(out).unlink()
     return results
+
+
+def _begin(vehicle: Vehicle, settings: Settings, pool: Executor) -> Run:
+    if isinstance(vehicle, Multirotor) and not settings.learner:
+        return RecipeRun(vehicle, settings, pool)
+    return MdpRun(Program(learner_for(vehicle, settings)), settings.each_seed(), pool)
 
 
 def _prepare_paths(out: Path, settings: Settings, force: bool) -> list[Path]:
@@ -113,14 +143,14 @@ def _resume(run: Run, checkpoint: Path, force: bool) -> None:
             raise
 
 
-def _optimise(
+def optimise(
     run: Run,
-    steps: int,
     checkpoint: Path,
     on_step: Callable[[Report], None],
     should_stop: Callable[[], bool],
 ) -> None:
-    saved_at = time.monotonic()
+    """Take the remaining steps, saving to `checkpoint` on the way."""
+    steps, saved_at = run.steps, time.monotonic()
     for step in range(len(run.errors) + 1, steps + 1):
         run.step()
         on_step(Report(step, steps, min(run.errors[-1][0])))
@@ -132,7 +162,7 @@ def _optimise(
             raise Interrupted(f"stopped after step {step} of {steps}; run it again to resume")
 
 
-def _failure(scores: dict[str, Score], settings: Settings) -> str:
+def _failure(scores: Scores, settings: Settings) -> str:
     score, before = scores["network"], scores["untrained"].position_median_m
     if score.lost_share > MOST_LOST:
         return f"it lost {score.lost_share:.0%} of its flights"

@@ -65,6 +65,10 @@ def _line(
     }
 
 
+def _turns(channel: str) -> bool:
+    return wire.is_rate(channel) or channel.startswith("torque")
+
+
 def _page(log: FlightLog, tracking: Tracking, metrics: dict[str, float]) -> str:
     start, stride = tracking.times[0], 1 + len(tracking.times) // MOST_POINTS
     times, errors = tracking.times - start, tracking.errors()
@@ -73,7 +77,7 @@ def _page(log: FlightLog, tracking: Tracking, metrics: dict[str, float]) -> str:
         *(_line(axis, 0, times, 1e3 * offset) for axis, offset in zip("xyz", offsets, strict=True)),
         *(_line(name, 1, times, np.degrees(errors[f"{name} rad"])) for name in ("attitude", "yaw")),
         *(
-            _line(name, 2 + wire.is_rate(name), log.commands.times - start, values)
+            _line(name, 2 + _turns(name), log.commands.times - start, values)
             for name, values in zip(log.channels, log.commands.values, strict=True)
         ),
     ]
@@ -82,6 +86,9 @@ def _page(log: FlightLog, tracking: Tracking, metrics: dict[str, float]) -> str:
         "reference": np.round(tracking.reference.position, 4)[:, ::stride].tolist(),
         "error": np.round(1e3 * errors["position m"][::stride], 2).tolist(),
         "lines": lines,
+        "turning": "rate command, rad/s"
+        if any(map(wire.is_rate, log.channels))
+        else "torque command, N m",
     }
     template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     return Template(template).substitute(

@@ -51,14 +51,14 @@ def reference_columns(trajectory: Any) -> list[list[float]]:
 
 
 def reference_rows(
-    states: Any, actions: Any, rotors: list[str]
+    states: Any, actions: Any, channels: list[str]
 ) -> tuple[list[float], list[list[float]]]:
     """The times and rows of one piece. A malformed one raises ValueError."""
     times = point_times(states)
-    if list(actions.joint_names) != rotors or any(
-        len(p.effort) != len(rotors) for p in actions.points
+    if list(actions.joint_names) != channels or any(
+        len(p.effort) != len(channels) for p in actions.points
     ):
-        raise ValueError(f"its actions must be the efforts of {', '.join(rotors)}")
+        raise ValueError(f"its actions must be the efforts of {', '.join(channels)}")
     if not times or times != point_times(actions) or times != sorted(set(times)):
         raise ValueError("its states and actions must have the same, increasing times")
     if not all(point.transforms and point.velocities for point in states.points):
@@ -75,7 +75,7 @@ def is_rate(channel: str) -> bool:
 
 
 def command_values(command: Any) -> list[float]:
-    """Thrusts travel as `effort`, and body rates as `velocity`."""
+    """Forces and torques travel as `effort`, and body rates as `velocity`."""
     return [
         (command.velocity if is_rate(name) else command.effort)[index]
         for index, name in enumerate(command.name)

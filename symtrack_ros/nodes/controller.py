@@ -9,7 +9,6 @@ from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory, MultiDOFJointTrajectory
 
-from symtrack_ros.control.policy import load_policy
 from symtrack_ros.control.stamps import StampFilter
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.errors import SymtrackError
@@ -18,8 +17,6 @@ from symtrack_ros.nodes import messages, runtime
 from symtrack_ros.nodes.parameters import ControllerParameters
 from symtrack_ros.nodes.runtime import ERROR, OK, WARN, Status
 from symtrack_ros.planning.schedule import Schedule
-from symtrack_ros.vehicles.actions import ACTIONS
-from symtrack_ros.vehicles.description import load_vehicle
 from symtrack_ros.vehicles.state import is_usable
 
 HISTORY = 1.0  # s of past reference that is kept; a clock that goes back further was reset
@@ -29,8 +26,8 @@ _MOST_UNPAIRED = 200
 class Flight:
     """The controller's work while it is active. It sends nothing until it has a reference."""
 
-    def __init__(self, tracker: Tracker, rotors: list[str], lockstep: bool) -> None:
-        self._tracker, self._rotors, self._lockstep = tracker, rotors, lockstep
+    def __init__(self, tracker: Tracker, channels: list[str], lockstep: bool) -> None:
+        self._tracker, self._channels, self._lockstep = tracker, channels, lockstep
         self._schedule = Schedule()
         self._unpaired: dict[tuple[int, int], Any] = {}  # half of a piece, by its stamp
         self._frame: str | None = None  # of the reference
@@ -51,7 +48,7 @@ class Flight:
             return
         states, actions = (other, half) if isinstance(half, JointTrajectory) else (half, other)
         try:
-            self._schedule.add(*wire.reference_rows(states, actions, self._rotors))
+            self._schedule.add(*wire.reference_rows(states, actions, self._channels))
         except ValueError as error:
             self._bad_references += 1
             self._problem = f"a reference was ignored: {error}"
@@ -114,21 +111,20 @@ class Controller(LifecycleNode, runtime.Process):
     def on_configure(self, state: Any) -> TransitionCallbackReturn:
         try:
             self._settings = settings = runtime.read(self, ControllerParameters)
-            policy = load_policy(settings.policy, settings.device)
-            if settings.vehicle:
-                policy.require_vehicle(load_vehicle(settings.vehicle))
+            policy = settings.load_policy()
             self._tracker = Tracker(policy, settings.law)
         except (SymtrackError, OSError) as error:
             self._refusal = str(error)
             self.get_logger().error(self._refusal)
             return TransitionCallbackReturn.FAILURE
-        self._refusal, self._rotors = "", ACTIONS["rotors"].channels(policy.info.vehicle)
+        self._refusal, self._vehicle = "", policy.info.vehicle
         self._command = JointState(name=policy.info.channels)
         self._command.header.frame_id = messages.BODY_FRAME
+        self._in_world_frame = not self._vehicle.turns
         return TransitionCallbackReturn.SUCCESS
 
     def on_activate(self, state: Any) -> TransitionCallbackReturn:
-        self._flight = Flight(self._tracker, self._rotors, self._settings.lockstep)
+        self._flight = Flight(self._tracker, self._vehicle.channels(), self._settings.lockstep)
         # Subscribing now, and not on configure, fetches the reference that is already out.
         self._inputs = [
             self.create_subscription(Odometry, wire.ODOMETRY, self._on_odometry, runtime.NEWEST),
@@ -162,6 +158,8 @@ class Controller(LifecycleNode, runtime.Process):
         self._unanswered = odometry if values is None and self._settings.lockstep else None
         if values is not None:
             self._command.header.stamp = odometry.header.stamp
+            if self._in_world_frame:
+                self._command.header.frame_id = odometry.header.frame_id
             messages.fill_command(self._command, values)
             self._publisher.publish(self._command)
 

@@ -3,7 +3,6 @@
 Building a graph checks every input, so bad input gets one message before any node starts.
 """
 
-import math
 import os
 import re
 from collections.abc import Callable
@@ -13,7 +12,6 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from symtrack_ros.assets import user_path
-from symtrack_ros.control.policy import load_policy
 from symtrack_ros.errors import SymtrackError, require_modules
 from symtrack_ros.files import (
     Schema,
@@ -27,7 +25,6 @@ from symtrack_ros.nodes import isolation
 from symtrack_ros.nodes.parameters import (
     Control,
     ControllerParameters,
-    ForVehicle,
     PlannerParameters,
     RecorderParameters,
     SimulatorParameters,
@@ -78,9 +75,9 @@ class Namespaced(Schema):
         return "/" + self.namespace.strip("/")
 
 
-class SimulationOptions(ForVehicle, Control, World, Namespaced):
+class SimulationOptions(Control, World, Namespaced):
     policy: str = Field("crazyflie", description="a shipped policy's name, or a policy file")
-    mission: str = Field("figure_eight", description="a shipped mission's name, or a mission file")
+    mission: str = Field("", description="a shipped name or a file; by default one that suits")
     out: str = Field("", description="the folder for bag and report; by default flights/DATE_TIME")
     force: bool = Field(False, description="replace an earlier flight in that folder")
     domain: int = Field(0, ge=0, le=232, description="the ROS domain; 0 picks an unused one")
@@ -100,9 +97,10 @@ def _parameters(schema: type[SchemaT], options: Schema, **more: Any) -> dict[str
 
 
 def simulation(options: SimulationOptions) -> Graph:
-    policy = load_policy(options.policy, options.device)
-    if options.vehicle:
-        policy.require_vehicle(load_vehicle(options.vehicle))
+    policy = options.load_policy()
+    options = options.model_copy(
+        update={"mission": options.mission or policy.info.vehicle.example_mission}
+    )
     plan = plan_mission(load_mission(options.mission), policy.info.vehicle)
     if options.window and not os.environ.get("DISPLAY"):
         raise SymtrackError("PyBullet's window needs a display, and DISPLAY is not set")
@@ -113,13 +111,12 @@ def simulation(options: SimulationOptions) -> Graph:
     _clear_flight(out, options.force)
 
     outline = plan.outline()
-    x, y, z, _, _, qz, qw = outline[0, :7].tolist()
     simulator = _parameters(
         SimulatorParameters,
         options,
         action=policy.info.action,
-        start=(x, y, z),
-        start_yaw=2 * math.atan2(qz, qw),
+        start=outline[0, :3].tolist(),
+        start_attitude=outline[0, 3:7].tolist(),
         floor=min(0.0, float(outline[:, 2].min()) - CLEARANCE),
         duration=plan.duration + SETTLING,
         wait_for="planner,controller,recorder",
@@ -166,7 +163,7 @@ def _clear_flight(out: Path, force: bool) -> None:
 
 
 def training(options: TrainingOptions) -> Graph:
-    load_vehicle(options.vehicle)
+    options.for_vehicle(load_vehicle(options.vehicle))
     require_modules("jax", "onnx", extra="train")
     refuse_to_overwrite(user_path(options.out), options.force)
     trainer = NodeSpec("trainer", _parameters(TrainerParameters, options))

@@ -19,7 +19,7 @@ from symtrack_ros.logs import wire
 from symtrack_ros.vehicles.state import State
 
 BODY_FRAME = "base_link"
-Row = Sequence[float]  # `STATE_COLUMNS`, then any thrusts
+Row = Sequence[float]  # `STATE_COLUMNS`, then any action
 
 
 def stamp(nanoseconds: int, kind: Any = Time) -> Any:
@@ -37,16 +37,16 @@ def fill_odometry(message: Odometry, state: State) -> None:
     pose, twist = message.pose.pose, message.twist.twist
     _fill(pose.position, state.position)
     _fill(pose.orientation, state.attitude)
-    _fill(twist.linear, state.attitude.matrix().project(state.velocity))
+    _fill(twist.linear, state.body_velocity())
     _fill(twist.angular, state.rate)
 
 
 def reference_piece(
-    header: Header, spacing: int, rows: Sequence[Row], rotors: list[str]
+    header: Header, spacing: int, rows: Sequence[Row], channels: list[str]
 ) -> tuple[MultiDOFJointTrajectory, JointTrajectory]:
-    """The states and the thrusts of rows that are `spacing` nanoseconds apart."""
+    """The states and the actions of rows that are `spacing` nanoseconds apart."""
     states = MultiDOFJointTrajectory(header=header, joint_names=[BODY_FRAME])
-    actions = JointTrajectory(header=header, joint_names=rotors)
+    actions = JointTrajectory(header=header, joint_names=channels)
     for index, row in enumerate(rows):
         pose, twist, offset = Transform(), Twist(), stamp(index * spacing, Duration)
         _fill(pose.translation, row[:3])

@@ -2,13 +2,13 @@
 
 from pydantic import Field
 
-from symtrack_ros.control.policy import load_policy
-from symtrack_ros.control.tracker import LawName
+from symtrack_ros.control.metadata import LawName
+from symtrack_ros.control.policy import Policy, load_policy
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import Schema
 from symtrack_ros.learning.settings import Settings
-from symtrack_ros.vehicles.actions import ActionName
-from symtrack_ros.vehicles.description import Vehicle, load_vehicle
+from symtrack_ros.vehicles.base import Vehicle
+from symtrack_ros.vehicles.description import load_vehicle
 
 Triple = tuple[float, float, float]
 
@@ -23,11 +23,17 @@ class ForVehicle(Schema):
         return load_vehicle(self.vehicle) if self.vehicle else load_policy(self.policy).info.vehicle
 
 
-class Control(Schema):
+class Control(ForVehicle):
     law: LawName = Field(
         "network", description="network, or the policy file's geometric controller"
     )
     device: str = Field("cpu", description="where onnxruntime runs the network: cpu or cuda")
+
+    def load_policy(self) -> Policy:
+        policy = load_policy(self.policy, self.device)
+        if self.vehicle:
+            policy.require_vehicle(load_vehicle(self.vehicle))
+        return policy
 
 
 class World(Schema):
@@ -53,7 +59,7 @@ class PlannerParameters(ForVehicle):
     horizon: float = Field(1.0, ge=0.3, le=10, description="s of reference to publish ahead")
 
 
-class ControllerParameters(ForVehicle, Control):
+class ControllerParameters(Control):
     autostart: bool = Field(False, description="configure and activate without being asked")
     lockstep: bool = Field(
         False,
@@ -63,10 +69,13 @@ class ControllerParameters(ForVehicle, Control):
 
 
 class SimulatorParameters(ForVehicle, World):
-    action: ActionName = Field("rotors", description="the kind of command to accept")
+    action: str = Field("", description="rates, or by default the vehicle's own inputs")
     start: Triple = Field((0.0, 0.0, 1.0), description="m; the vehicle starts here in a hover")
     start_yaw: float = Field(0.0, description="rad")
-    floor: float = Field(0.0, description="m, the height of the ground")
+    start_attitude: tuple[float, float, float, float] = Field(
+        (0.0, 0.0, 0.0, 1.0), description="a quaternion, xyzw, that turns the body after start_yaw"
+    )
+    floor: float = Field(0.0, description="m, the height of the ground, if there is gravity")
     duration: float = Field(0.0, ge=0, description="s to simulate before exiting; 0 is no end")
     wait_for: str = Field("", description="nodes, comma-separated, that must listen at the start")
     patience: float = Field(60.0, gt=0, description="s of wall time to wait for a command")

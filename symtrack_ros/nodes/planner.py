@@ -19,7 +19,6 @@ from symtrack_ros.nodes.parameters import PlannerParameters
 from symtrack_ros.nodes.runtime import OK, WARN, Status
 from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.plan import plan_mission
-from symtrack_ros.vehicles.actions import ACTIONS
 
 SPACING = 10_000_000  # ns between reference points
 POINTS = 10  # per piece: few, so that reading one never holds a command up for long
@@ -34,7 +33,7 @@ class Planner(Node, runtime.Process):
         runtime.declare(self, PlannerParameters)
         self._settings = settings = runtime.read(self, PlannerParameters)
         self._plan = plan_mission(load_mission(settings.mission), settings.load_vehicle())
-        self._rotors = ACTIONS["rotors"].channels(self._plan.vehicle)
+        self._channels = self._plan.vehicle.channels()
         outline = self._plan.outline()
         self._outline = outline[:: 1 + len(outline) // PATH_POINTS].tolist()
         self._odometry: Odometry | None = None
@@ -112,7 +111,7 @@ class Planner(Node, runtime.Process):
             rows = self._plan.sample(1e-9 * offsets - LEAD).tolist()
             frame = self._odometry.header.frame_id
             header = Header(stamp=messages.stamp(self._published_to), frame_id=frame)
-            states, actions = messages.reference_piece(header, SPACING, rows, self._rotors)
+            states, actions = messages.reference_piece(header, SPACING, rows, self._channels)
             self._states.publish(states)
             self._actions.publish(actions)
             self._published_to += SPACING * POINTS

@@ -22,9 +22,9 @@ from symtrack_ros.nodes.parameters import SimulatorParameters
 from symtrack_ros.nodes.runtime import OK, WARN, Status
 from symtrack_ros.simulation.bullet import BulletVehicle
 from symtrack_ros.simulation.urdf import urdf_of
-from symtrack_ros.vehicles.actions import ACTIONS
+from symtrack_ros.vehicles.actions import command_channels
 from symtrack_ros.vehicles.plant import TYPICAL_NOISE, Noise, measure
-from symtrack_ros.vehicles.state import State
+from symtrack_ros.vehicles.state import State, is_usable
 
 REPEAT_AFTER = 0.2  # s of wall time without an answer, as best-effort odometry can be lost
 WORLD_FRAME = "world"
@@ -38,12 +38,18 @@ class Simulator(Node, runtime.Process):
         super().__init__("simulator")
         runtime.declare(self, SimulatorParameters)
         self._settings = settings = runtime.read(self, SimulatorParameters)
-        vehicle, action = settings.load_vehicle(), ACTIONS[settings.action]
-        start = State(Vec3(*settings.start), Quaternion.exp(UP * settings.start_yaw), ZERO, ZERO)
+        vehicle = settings.load_vehicle()
+        action = settings.action or vehicle.action
+        self._channels, self._period = command_channels(vehicle, action), vehicle.period
+        attitude = Quaternion.exp(UP * settings.start_yaw) * Quaternion(*settings.start_attitude)
+        start = State(Vec3(*settings.start), attitude, ZERO, ZERO)
+        if not is_usable(start.columns()):
+            raise SymtrackError("start_attitude must be a unit quaternion")
+        start = start._replace(attitude=attitude.normalized())
         self._vehicle = BulletVehicle(
             vehicle, action, start, settings.floor, Vec3(*settings.wind), settings.window
         )
-        self._channels, self._period = action.channels(vehicle), vehicle.period
+        self._confine = vehicle.confine
         self._noise = settings.noise * np.array(TYPICAL_NOISE)
         self._random = np.random.default_rng(settings.seed)
         self._steps = self._rejected = 0
@@ -64,7 +70,7 @@ class Simulator(Node, runtime.Process):
 
     def _measure(self) -> None:
         noise = Noise._make(map(Vec3._make, self._random.normal(0, self._noise).tolist()))
-        messages.fill_odometry(self._message, measure(self._vehicle.state(), noise))
+        messages.fill_odometry(self._message, self._confine(measure(self._vehicle.state(), noise)))
         self._message.header.stamp = messages.stamp(round(self._steps * self._period * 1e9))
 
     def _publish(self) -> None:

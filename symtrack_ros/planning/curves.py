@@ -1,4 +1,4 @@
-"""Smooth curves in position and yaw. Each starts and ends at rest."""
+"""Smooth curves in position and attitude. Each starts and ends at rest."""
 
 import itertools
 from typing import Protocol
@@ -19,7 +19,10 @@ class Curve(Protocol):
     duration: float  # s
 
     def derivatives(self, times: Floats) -> Floats:
-        """(ORDERS, 4, times): x, y, z and yaw and their derivatives, within [0, duration]."""
+        """(ORDERS, 4 or 8, times), within [0, duration]: x, y, z, yaw and perhaps a quaternion.
+
+        The quaternion turns the body after the yaw, and need not have unit length.
+        """
 
     def survey_times(self) -> Floats:
         """Times dense enough to show every peak."""
@@ -62,16 +65,17 @@ def _within(
 class MinimumSnap:
     """The least integral of squared snap through timed waypoints (Mellinger and Kumar, 2011).
 
-    That minimiser is the degree-7 interpolating spline, so one banded solve finds it. Yaw
-    minimises jerk, through only those waypoints at which it is not NaN.
+    That minimiser is the degree-7 interpolating spline, so one banded solve finds it. `angles`
+    are a yaw for each waypoint, or rows of a yaw and a quaternion. They minimise jerk, through only
+    those waypoints at which they are not NaN.
 
     With uneven times the minimiser can swing a hundred metres wide. So the curve holds still
     between equal waypoints, and an axis comes to rest wherever it would otherwise leave the
     waypoints' box by half that box's longest side, or go below a ground that they are above.
     """
 
-    def __init__(self, times: ArrayLike, positions: ArrayLike, yaws: ArrayLike) -> None:
-        self._knots, points, headings = (np.asarray(x, float) for x in (times, positions, yaws))
+    def __init__(self, times: ArrayLike, positions: ArrayLike, angles: ArrayLike) -> None:
+        self._knots, points, turns = (np.asarray(x, float) for x in (times, positions, angles))
         self.duration = float(self._knots[-1])
         self._origin = points[0]  # subtracted, to keep precision far from the world's origin
         slack = 0.5 * np.ptp(points, axis=0).max()
@@ -85,10 +89,13 @@ class MinimumSnap:
                 (points - self._origin).T, low - self._origin, high - self._origin, strict=True
             )
         ]
-        given = ~np.isnan(headings)
-        headings = headings[given]
-        steady, bounds = np.abs(np.diff(headings)) < _SAME, (headings.min() - 1, headings.max() + 1)
-        self._splines.append(_within(self._knots[given], headings, steady, 5, *bounds))
+        turns = turns.reshape(len(points), -1)
+        given = ~np.isnan(turns[:, 0])
+        steady = np.abs(np.diff(turns[given], axis=0)).max(axis=1) < _SAME
+        # A quaternion gets less room to swing than the yaw, so that it stays far from zero.
+        for column, room in zip(turns[given].T, (1.0, *[0.2] * 4), strict=False):
+            bounds = [column.min() - room, column.max() + room]
+            self._splines.append(_within(self._knots[given], column, steady, 5, *bounds))
 
     def derivatives(self, times: Floats) -> Floats:
         result = np.array(
@@ -102,7 +109,7 @@ class MinimumSnap:
 
 
 class Lissajous:
-    """centre + amplitude × sin(frequency × s + phase), for x, y, z and yaw.
+    """centre + amplitude × sin(frequency × s + phase), for each column of a `Curve`.
 
     The curve's own clock s eases up to real time over `ramp` seconds, and down again at the end,
     so the shape is flown exactly and in full. `span` is the total of s.

@@ -1,15 +1,17 @@
-"""Differential flatness: from position and yaw to a multirotor's full state and thrusts.
+"""Differential flatness: from a curve and its derivatives to a vehicle's states and actions.
 
-Yaw follows Mellinger and Kumar: the body's y axis is perpendicular to the heading. Drag,
-angular drag and translational lift are accounted for; rotor lag is left to the controller.
+A multirotor's yaw follows Mellinger and Kumar: the body's y axis is perpendicular to the heading.
+Drag, angular drag and translational lift are accounted for; rotor lag is left to the controller.
 """
 
+import functools
 from typing import NamedTuple
 
-from symtrack_ros.geometry import Array, Mat3, Quaternion, Scalar, Vec3
-from symtrack_ros.geometry.scalar import sin_cos
-from symtrack_ros.vehicles.description import GRAVITY
-from symtrack_ros.vehicles.multirotor import Model, Wrench, air_force, resisting_torque, thrusts_for
+from symtrack_ros.geometry import UP, ZERO, Array, Mat3, Quaternion, Scalar, Vec3
+from symtrack_ros.geometry.scalar import dot, sin_cos
+from symtrack_ros.vehicles import Multirotor, Vehicle
+from symtrack_ros.vehicles.base import GRAVITY
+from symtrack_ros.vehicles.rotors import Model, Wrench, air_force, resisting_torque, thrusts_for
 from symtrack_ros.vehicles.state import Reference, State
 
 _Jet = tuple[Vec3, Vec3, Vec3]  # a vector and its first two time derivatives
@@ -35,8 +37,47 @@ class Flat(NamedTuple):
         )
 
 
+def attitude_along(derivatives: Array) -> tuple[Quaternion, Vec3, Vec3]:
+    """The attitude, body rate and angular acceleration of a curve: its yaw, then its quaternion.
+
+    The quaternion is the curve's columns after the fourth, if it has them, of any length but zero.
+    """
+    yaw, yaw_rate, yaw_acceleration = (row[3] for row in derivatives[:3])
+    heading = Quaternion.exp(UP * yaw)
+    if len(derivatives[0]) == 4:
+        return heading, UP * yaw_rate, UP * yaw_acceleration
+    q, slope, bend = (Quaternion(*row[4:]) for row in derivatives[:3])
+    factor = 2.0 / dot(q, q)
+    rate = Vec3(*(q.inverse() * slope)[:3]) * factor
+    acceleration = (Vec3(*(q.inverse() * bend)[:3]) - rate * dot(q, slope)) * factor
+    up = q.normalized().matrix().project(UP)
+    return (
+        heading * q.normalized(),
+        rate + up * yaw_rate,
+        acceleration + up * yaw_acceleration - rate.cross(up) * yaw_rate,
+    )
+
+
+@functools.singledispatch
+def reference_along(vehicle: Vehicle, derivatives: Array) -> Reference:
+    """`derivatives` are five rows, position to snap, each of x, y, z, yaw and perhaps a quaternion.
+
+    A vehicle takes the curve's attitude, unless its kind registers a function of its own here.
+    """
+    flat = Flat.from_derivatives(derivatives)
+    attitude, rate, angular_acceleration = attitude_along(derivatives)
+    state = vehicle.confine(State(flat.position, attitude, flat.velocity, rate))
+    wanted = flat.acceleration, angular_acceleration if vehicle.turns else ZERO
+    return Reference(state, vehicle.action_for(state, wanted))
+
+
+@reference_along.register
+def _(vehicle: Multirotor, derivatives: Array) -> Reference:
+    return reference_from_flat(Model.of(vehicle), Flat.from_derivatives(derivatives))
+
+
 def reference_from_flat(model: Model, flat: Flat) -> Reference:
-    """Undefined in free fall, and where the thrust points along the heading."""
+    """A multirotor's. Undefined in free fall, and where the thrust points along the heading."""
     lifting = flat.acceleration._replace(z=flat.acceleration.z + GRAVITY)
     sin, cos = sin_cos(flat.yaw)
     forward, left = Vec3(cos, sin, 0.0), Vec3(-sin, cos, 0.0)

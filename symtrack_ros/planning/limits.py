@@ -4,18 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Vec3
 from symtrack_ros.planning.curves import Floats
-from symtrack_ros.planning.flatness import Flat, reference_from_flat
-from symtrack_ros.vehicles.description import Vehicle
-from symtrack_ros.vehicles.multirotor import Model, wrench_of
+from symtrack_ros.planning.flatness import Flat, attitude_along, reference_along
+from symtrack_ros.vehicles import Vehicle
+from symtrack_ros.vehicles.base import Limits
 
-MAX_TILT = np.radians(50.0)
-MAX_BODY_RATE = 4.0  # rad/s
-MAX_ANGULAR_ACCELERATION = 25.0  # rad/s²
-# The rest of each rotor's range is left for feedback.
-MOST_SPARE_THRUST = 0.6  # of the way from hover to the maximum
-MOST_SHED_THRUST = 0.6  # of the way from hover to zero
+MOST_ACTION = 0.6  # of the way from rest to either end of an input's range; the rest is feedback's
 
 
 class Load(NamedTuple):
@@ -24,24 +20,44 @@ class Load(NamedTuple):
     sample: int  # where
 
 
-def worst_load(vehicle: Vehicle, derivatives: Floats, speed: float, acceleration: float) -> Load:
+def worst_load(vehicle: Vehicle, derivatives: Floats, limits: Limits) -> Load:
     """The limit that the sampled curve strains most."""
-    model, flat = Model.of(vehicle), Flat.from_derivatives(derivatives)
-    hover = vehicle.hover_thrusts()[:, None]
+    flat, rest = Flat.from_derivatives(derivatives), np.array(vehicle.rest_action())[:, None]
+    low, high = MOST_ACTION * (vehicle.action_range()[..., None] - rest)
     with np.errstate(all="ignore"):
-        state, thrusts = reference_from_flat(model, flat)
-        spare = np.array(thrusts) - hover
-        turning: Vec3 = model.inverse_inertia @ wrench_of(model, thrusts).torque
+        state, action = reference_along(vehicle, derivatives)
+        excess = np.array(np.broadcast_arrays(*action)) - rest
+        turning = Vec3(*vehicle.response()[3:] @ excess)
         shares = {
-            "max_speed": flat.velocity.norm() / speed,
-            "max_acceleration": flat.acceleration.norm() / acceleration,
-            "the tilt limit": np.arccos(np.clip(state.attitude.matrix().z.z, -1, 1)) / MAX_TILT,
-            "the body-rate limit": state.rate.norm() / MAX_BODY_RATE,
-            "the angular-acceleration limit": turning.norm() / MAX_ANGULAR_ACCELERATION,
-            "the rotors' upper thrust limit": (spare / (vehicle.max_thrust - hover)).max(axis=0)
-            / MOST_SPARE_THRUST,
-            "the rotors' lower thrust limit": (-spare / hover).max(axis=0) / MOST_SHED_THRUST,
+            "max_speed": flat.velocity.norm() / limits.speed,
+            "max_acceleration": flat.acceleration.norm() / limits.acceleration,
+            "the tilt limit": np.arccos(np.clip(state.attitude.matrix().z.z, -1, 1)) / limits.tilt,
+            "the body-rate limit": state.rate.norm() / limits.rate,
+            "the angular-acceleration limit": turning.norm() / limits.angular_acceleration,
         }
-    table = np.nan_to_num(np.array(list(shares.values())), nan=np.inf)
+        for channel, *ends in zip(vehicle.channels(), excess / low, excess / high, strict=True):
+            shares[f"the limit on {channel}"] = np.maximum(*ends)
+    table = np.nan_to_num(np.array(np.broadcast_arrays(*shares.values())), nan=np.inf)
     row, sample = np.unravel_index(table.argmax(), table.shape)
     return Load(list(shares)[row], float(table[row, sample]), int(sample))
+
+
+def require_possible(vehicle: Vehicle, derivatives: Floats) -> None:
+    """Refuse a curve that the vehicle could not follow at any speed."""
+    state, action = reference_along(vehicle, derivatives)
+    if len(derivatives[0]) > 4 and vehicle.turns:
+        turn = state.attitude.inverse() * attitude_along(derivatives)[0]
+        if turn.log().norm().max() > 1e-6:
+            raise SymtrackError(
+                f"the path of {vehicle.name} sets its roll and pitch: give the mission only yaw"
+            )
+    linear, angular = vehicle.accelerations(state, action)
+    pairs = [(linear, Flat.from_derivatives(derivatives).acceleration)]
+    if len(derivatives[0]) > 4 and vehicle.turns:
+        pairs.append((angular, attitude_along(derivatives)[2]))
+    for given, wanted in pairs:
+        if (given - wanted).norm().max() > 1e-4 * (wanted.norm().max() + vehicle.gravity) + 1e-8:
+            raise SymtrackError(
+                f"the mission needs a force or torque that {vehicle.name} cannot give: "
+                f"it moves in {', '.join(vehicle.freedoms)}"
+            )

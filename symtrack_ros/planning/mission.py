@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,23 +11,48 @@ import pydantic
 
 from symtrack_ros.assets import locate
 from symtrack_ros.files import Number, Positive, Schema, Triple, read_yaml
+from symtrack_ros.geometry import Quaternion
 
 MAX_WAYPOINTS = 10_000
 MAX_DURATION = 2 * 3600.0  # s
 MAX_CYCLES = 10_000  # of any one Lissajous axis, over the whole mission
 Coordinate = Annotated[Number, pydantic.Field(ge=-1e8, le=1e8)]
+Swing = Annotated[Number, pydantic.Field(ge=-2.5, le=2.5)]
 Point = tuple[Coordinate, Coordinate, Coordinate]
 
 
 class Waypoint(Schema):
     position: Point  # m
     yaw: Coordinate | None = None  # rad
+    pitch: Coordinate | None = None  # rad, after the yaw
+    roll: Coordinate | None = None  # rad, after the pitch
+    attitude: tuple[Number, Number, Number, Number] | None = None  # a quaternion, xyzw
     time: Annotated[Number, pydantic.Field(ge=0, le=MAX_DURATION)] | None = None  # s
 
     @pydantic.model_validator(mode="before")
     @classmethod
     def _accept_bare_position(cls, data: Any) -> Any:
         return {"position": data} if isinstance(data, list | tuple) else data
+
+    @pydantic.model_validator(mode="after")
+    def _check_attitude(self) -> Waypoint:
+        if self.attitude and (self.yaw, self.pitch, self.roll) != (None, None, None):
+            raise ValueError("give either 'attitude' or yaw, pitch and roll")
+        if self.attitude and not 0.95 < math.hypot(*self.attitude) < 1.05:
+            raise ValueError("'attitude' must be a unit quaternion, in the order x, y, z, w")
+        return self
+
+    @property
+    def tilts(self) -> bool:
+        return bool(self.attitude or self.pitch or self.roll)
+
+    def quaternion(self) -> Quaternion | None:
+        """None if the attitude is free. Otherwise an angle that is left out is zero."""
+        if self.attitude:
+            return Quaternion(*self.attitude).normalized()
+        if (self.yaw, self.pitch, self.roll) == (None, None, None):
+            return None
+        return Quaternion.from_euler(self.roll or 0.0, self.pitch or 0.0, self.yaw or 0.0)
 
 
 class LissajousPath(Schema):
@@ -38,6 +64,8 @@ class LissajousPath(Schema):
     laps: Annotated[Number, pydantic.Field(ge=0.01)] = 1.0
     yaw: Coordinate = 0.0  # rad
     yaw_amplitude: Coordinate = 0.0  # rad, swung once per lap
+    pitch_amplitude: Swing = 0.0  # rad, likewise
+    roll_amplitude: Swing = 0.0  # rad, a quarter of a lap ahead
     ramp: Annotated[Number, pydantic.Field(ge=0.1)] = 3.0  # s from rest to full speed, and back
 
     @pydantic.model_validator(mode="after")

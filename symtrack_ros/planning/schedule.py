@@ -8,7 +8,7 @@ _SAME_TIME = 1e-6  # s
 
 
 class Schedule:
-    """Rows of `STATE_COLUMNS` and thrusts against time. A piece replaces all from its start on."""
+    """Rows of `STATE_COLUMNS` and actions against time. A piece replaces all from its start on."""
 
     def __init__(self) -> None:
         self._times: list[float] = []

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from symtrack_ros.vehicles.description import Vehicle
+from symtrack_ros.vehicles.multirotor import Multirotor
 
 # Relative. Measured airframes are never exact, and training randomises far more than this.
 TOLERANCE = 0.02
@@ -21,11 +21,11 @@ class Symmetry(NamedTuple):
         return np.asarray(self.matrix * np.sign(np.linalg.det(self.matrix)))
 
 
-def trivial_group(vehicle: Vehicle) -> list[Symmetry]:
+def trivial_group(vehicle: Multirotor) -> list[Symmetry]:
     return [Symmetry(np.eye(3), tuple(range(len(vehicle.rotors))))]
 
 
-def airframe_group(vehicle: Vehicle) -> list[Symmetry]:
+def airframe_group(vehicle: Multirotor) -> list[Symmetry]:
     """The largest cyclic or dihedral group that the vehicle has, identity first.
 
     Candidates are exact groups, so the result is closed however roughly the file was measured.
@@ -52,7 +52,7 @@ def _planar(angle: float, determinant: float) -> NDArray[np.float64]:
     return np.array([[cos, -determinant * sin, 0], [sin, determinant * cos, 0], [0, 0, 1]])
 
 
-def _match(vehicle: Vehicle, matrix: NDArray[np.float64]) -> Symmetry | None:
+def _match(vehicle: Multirotor, matrix: NDArray[np.float64]) -> Symmetry | None:
     """The symmetry with that matrix, if the vehicle has it."""
     diagonals = vehicle.drag, vehicle.quadratic_drag, vehicle.angular_drag, vehicle.rate_gain
     for tensor in (np.array(vehicle.inertia), *(np.diag(d) for d in diagonals if d)):

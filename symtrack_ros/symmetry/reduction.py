@@ -1,50 +1,34 @@
-"""The continuous symmetry of a multirotor's tracking problem, SE(2) × ℝ, and its quotient.
+"""A symmetry of a tracking problem as a value, with the MDP homomorphism that it gives.
 
-Equation numbers are those of "Leveraging Symmetry to Accelerate Learning of Trajectory Tracking
-Controllers for Free-Flying Robotic Systems". The group does not act on actions (h is the
-identity), so lifting a reduced law is composing it with `reduce` (equation 60).
+Theorems and equations in this package are those of "Leveraging Symmetry to Accelerate Learning of
+Trajectory Tracking Controllers for Free-Flying Robotic Systems".
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
-from symtrack_ros.geometry import UP, Mat3, Quaternion, Scalar, Scalars, Vec3
+from symtrack_ros.geometry import Scalars
 from symtrack_ros.vehicles.state import Reference, State
 
-NAME = "SE(2)xR"
+Features = Mapping[str, Scalars]  # named vectors of any length
+ActionMap = Callable[[State, Reference, Scalars], Scalars]
 
 
-class Reduced(NamedTuple):
-    """p(s) = (q⁻¹ qᵈ, Rᵀ e₃, ξ, ξᵈ, uᵈ), equation 59."""
-
-    position_error: Vec3  # m, to the reference, in the body frame
-    attitude_error: Quaternion  # the reference's body frame to ours
-    up: Vec3  # the world's z axis in the body frame
-    velocity: Vec3  # m/s, body frame
-    rate: Vec3  # rad/s, body frame
-    reference_velocity: Vec3  # m/s, the reference's body frame
-    reference_rate: Vec3  # rad/s, the reference's body frame
-    reference_action: Scalars  # N per rotor
+def _same_action(*arguments: Scalars) -> Scalars:
+    return arguments[-1]
 
 
-def act(yaw: Scalar, shift: Vec3, state: State) -> State:
-    """Turn the world about its vertical axis, then shift it (equation 58)."""
-    turn = Quaternion.exp(UP * yaw)
-    matrix = turn.matrix()
-    position, attitude, velocity, rate = state
-    return State(matrix @ position + shift, turn * attitude, matrix @ velocity, rate)
+@dataclass(frozen=True)
+class Reduction:
+    """A group element g is `dimension` numbers. `check_reduction` tests the whole value.
 
+    The last three are left out where the group does not act on actions.
+    """
 
-def reduce(state: State, reference: Reference) -> tuple[Reduced, Mat3]:
-    """The reduced state, and the body's axes, which reduce any other world vector."""
-    axes, goal = state.attitude.matrix(), reference.state
-    reduced = Reduced(
-        position_error=axes.project(goal.position - state.position),
-        attitude_error=state.attitude.inverse() * goal.attitude,
-        up=Vec3(axes.x.z, axes.y.z, axes.z.z),
-        velocity=axes.project(state.velocity),
-        rate=state.rate,
-        reference_velocity=goal.attitude.matrix().project(goal.velocity),
-        reference_rate=goal.rate,
-        reference_action=reference.action,
-    )
-    return reduced, axes
+    group: str  # its name
+    dimension: int
+    act: Callable[[Scalars, State], State]  # Υ(g, x)
+    reduce: Callable[[State, Reference], Features]  # p(s)
+    act_on_action: Callable[[Scalars, Scalars], Scalars] = _same_action  # Θ(g, u)
+    reduce_action: ActionMap = _same_action  # h(s, a)
+    lift: ActionMap = _same_action  # the inverse of h(s, ·)

@@ -1,4 +1,4 @@
-"""The kinds of command that a vehicle accepts. Each is a value; nothing branches on its name.
+"""The kinds of command that a multirotor accepts. Each is a value.
 
 A *demand* is four numbers whatever the airframe: total thrust, then one for each body axis.
 A *command* is what goes on the wire, and is always in range.
@@ -8,20 +8,22 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import ZERO, Scalars, Vec3
 from symtrack_ros.geometry.scalar import clip, select
-from symtrack_ros.vehicles.description import Vehicle
-from symtrack_ros.vehicles.multirotor import Model, Wrench, thrusts_for, wrench_of
+from symtrack_ros.vehicles.base import Vehicle
+from symtrack_ros.vehicles.multirotor import Multirotor
+from symtrack_ros.vehicles.rotors import Model, Wrench, thrusts_for, wrench_of
 
 ActionName = Literal["rotors", "rates"]
 MAX_RATE = 8.0  # rad/s, the longest rate vector ever commanded
 
 
 class Action(Protocol):
-    def channels(self, vehicle: Vehicle) -> list[str]:
+    def channels(self, vehicle: Multirotor) -> list[str]:
         """The name of each entry of a command."""
 
-    def units(self, vehicle: Vehicle) -> list[float]:
+    def units(self, vehicle: Multirotor) -> list[float]:
         """A large demand in each entry. Control laws work in these units, so on any scale."""
 
     def demand(self, model: Model, wrench: Wrench, rate: Vec3) -> Scalars:
@@ -43,10 +45,10 @@ class Action(Protocol):
 class Rotors:
     """One thrust per rotor, in N. The demand is the wrench."""
 
-    def channels(self, vehicle: Vehicle) -> list[str]:
-        return [f"rotor_{number}" for number in range(1, len(vehicle.rotors) + 1)]
+    def channels(self, vehicle: Multirotor) -> list[str]:
+        return vehicle.channels()
 
-    def units(self, vehicle: Vehicle) -> list[float]:
+    def units(self, vehicle: Multirotor) -> list[float]:
         """Each moves the rotors by about their hover thrust."""
         reach = np.sqrt(np.mean(np.linalg.pinv(vehicle.allocation()) ** 2, axis=0))
         reach[1:3] = reach[1:3].mean()  # one unit for roll and pitch, so that symmetries keep it
@@ -72,10 +74,10 @@ class Rotors:
 class Rates:
     """Total thrust in N, then body rates in rad/s, for an autopilot's own rate loop."""
 
-    def channels(self, vehicle: Vehicle) -> list[str]:
+    def channels(self, vehicle: Multirotor) -> list[str]:
         return ["thrust", "roll_rate", "pitch_rate", "yaw_rate"]
 
-    def units(self, vehicle: Vehicle) -> list[float]:
+    def units(self, vehicle: Multirotor) -> list[float]:
         return [vehicle.weight, MAX_RATE, MAX_RATE, MAX_RATE]
 
     def demand(self, model: Model, wrench: Wrench, rate: Vec3) -> Scalars:
@@ -99,4 +101,13 @@ class Rates:
         return Vec3(*command[1:]) - rate
 
 
-ACTIONS: dict[ActionName, Action] = {"rotors": Rotors(), "rates": Rates()}
+ACTIONS: dict[str, Action] = {"rotors": Rotors(), "rates": Rates()}
+
+
+def command_channels(vehicle: Vehicle, action: str) -> list[str]:
+    """Any vehicle accepts its own inputs, and a multirotor each of `ACTIONS`."""
+    if isinstance(vehicle, Multirotor) and action in ACTIONS:
+        return ACTIONS[action].channels(vehicle)
+    if action != vehicle.action:
+        raise SymtrackError(f"a {vehicle.kind} does not take '{action:.60}' commands")
+    return vehicle.channels()

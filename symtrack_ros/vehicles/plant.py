@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 from symtrack_ros.geometry import ZERO, Scalar, Scalars, Vec3
-from symtrack_ros.geometry.scalar import clip, dot
+from symtrack_ros.geometry.scalar import clip
 from symtrack_ros.vehicles.actions import Action
-from symtrack_ros.vehicles.description import Vehicle
-from symtrack_ros.vehicles.multirotor import (
+from symtrack_ros.vehicles.base import delay_shares, delayed
+from symtrack_ros.vehicles.multirotor import Multirotor
+from symtrack_ros.vehicles.rotors import (
     Model,
     Surroundings,
     move,
@@ -31,7 +31,7 @@ class Plant(NamedTuple):
     integral_gain: Scalar  # 1/s, of the autopilot's rate loop, over its proportional gain
 
     @staticmethod
-    def nominal(vehicle: Vehicle, period: float | None = None) -> Plant:
+    def nominal(vehicle: Multirotor, period: float | None = None) -> Plant:
         """Exactly what the file says, stepping at the control rate unless `period` is given."""
         model = Model.of(vehicle, period)
         steps = vehicle.delay / model.period
@@ -50,18 +50,12 @@ class Actuators(NamedTuple):
         return Actuators(speeds, (command,) * (len(plant.delay_shares) - 1), ZERO)
 
 
-def delay_shares(steps: Scalar, most_steps: float) -> Scalars:
-    """A delay that is no whole number of steps splits each step between two commands."""
-    ages = range(math.ceil(most_steps - 1e-9) + 1)
-    return [clip(1.0 - abs(steps - age), 0.0, 1.0) for age in ages]
-
-
 def actuate(
     plant: Plant, action: Action, actuators: Actuators, command: Scalars, rate: Vec3
 ) -> tuple[Actuators, Scalars]:
     """Pass a command through the delay, the autopilot and the rotors; return mean thrusts (N)."""
     model, commands = plant.model, (command, *actuators.commands)
-    arrived = [dot(channel, plant.delay_shares) for channel in zip(*commands, strict=True)]
+    arrived = delayed(commands, plant.delay_shares)
     growth = action.rate_error(arrived, rate) * (plant.integral_gain * model.period)
     integral = Vec3(*(clip(x, -MAX_INTEGRAL, MAX_INTEGRAL) for x in actuators.integral + growth))
     asked = action.thrusts(model, arrived, rate - integral)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from symtrack_ros.geometry import Quaternion, Scalar, Scalars, Vec3
+from symtrack_ros.geometry import IDENTITY, ZERO, Quaternion, Scalar, Scalars, Vec3
 
 STATE_COLUMNS = ("x", "y", "z", "qx", "qy", "qz", "qw", "vx", "vy", "vz", "wx", "wy", "wz")
 LARGEST = 1e9  # no state or thrust is this large; float32 features of a larger one overflow
@@ -26,10 +26,30 @@ class State(NamedTuple):
     def columns(self) -> tuple[Scalar, ...]:
         return (*self.position, *self.attitude, *self.velocity, *self.rate)
 
+    @staticmethod
+    def from_tangent(parts: Scalars) -> State:
+        """From 12 components: position, rotation vector, velocity and rate."""
+        position, turn, velocity, rate = (Vec3(*parts[start : start + 3]) for start in (0, 3, 6, 9))
+        return State(position, Quaternion.exp(turn), velocity, rate)
+
+    def offset_by(self, offset: State) -> State:
+        return State(
+            self.position + offset.position,
+            self.attitude * offset.attitude,
+            self.velocity + offset.velocity,
+            self.rate + offset.rate,
+        )
+
+    def body_velocity(self) -> Vec3:
+        return self.attitude.matrix().project(self.velocity)
+
+
+REST = State(ZERO, IDENTITY, ZERO, ZERO)
+
 
 class Reference(NamedTuple):
     state: State
-    action: Scalars  # N per rotor: the thrusts that keep the nominal vehicle on the reference
+    action: Scalars  # the inputs that keep the nominal vehicle on the reference
 
 
 def is_usable(columns: Scalars) -> bool:

@@ -1,6 +1,6 @@
 <?xml version="1.0"?>
 <!-- A template, filled from the vehicle file. The link's origin is the centre of mass. -->
-<robot name="multirotor">
+<robot name="vehicle">
   <link name="base_link">
     <inertial>
       <mass value="$mass"/>
@@ -8,10 +8,10 @@
       <inertia ixx="$ixx" ixy="0" ixz="0" iyy="$iyy" iyz="0" izz="$izz"/>
     </inertial>
     <collision>
-      <geometry><cylinder radius="$reach" length="$height"/></geometry>
+      <geometry>$outline</geometry>
     </collision>
     <visual>
-      <geometry><box size="$reach $reach $height"/></geometry>
+      <geometry>$hull</geometry>
       <material name="frame"><color rgba="0.2 0.2 0.25 1"/></material>
     </visual>
 $rotors

@@ -1,0 +1,156 @@
+"""The control loop for any vehicle and reduction: a policy on the quotient MDP, lifted.
+
+    memory ─ correct ─ observe: p ─▶ a control law ─▶ lift: h⁻¹ ─ advance ─▶ memory
+
+On a vehicle that is exactly its file, the observer passes measurements through and this is
+equation 9 of the tracking paper. These functions are part of policy format 2.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from symtrack_ros.control.estimator import Gain
+from symtrack_ros.files import Positive, Schema
+from symtrack_ros.geometry import ZERO, Scalars
+from symtrack_ros.geometry.layout import flatten
+from symtrack_ros.geometry.scalar import clip, difference, dot, select
+from symtrack_ros.symmetry import rigid
+from symtrack_ros.symmetry.reduction import Features, Reduction
+from symtrack_ros.vehicles import Vehicle
+from symtrack_ros.vehicles.base import Accelerations, Pending
+from symtrack_ros.vehicles.state import REST, Reference, State
+
+LARGEST_INPUT = 10.0  # in units of `input_scale`
+
+
+class ObserverGains(NamedTuple):
+    position: Gain
+    velocity: Gain
+    acceleration: Gain
+    attitude: Gain
+    rate: Gain
+    angular_acceleration: Gain
+
+
+class Tuning(Schema):
+    """The loop's numbers. They follow from the vehicle and the task, and are not trained."""
+
+    input_center: list[float]
+    input_scale: list[Positive]
+    output_center: list[float]  # the reduced action for an effort of zero
+    output_matrix: list[list[float]]  # and its change for each unit of effort
+    reach: Positive  # m; a farther reference is seen at this distance
+    observer: ObserverGains
+    trim: list[list[float]]  # (inputs, 6): the action that cancels a disturbance
+    regulator: list[list[float]]  # the geometric law's gains on `regulator_errors`
+    regulator_bounds: list[Positive]  # on the four vectors of `Reduced.errors`
+
+
+class Memory(NamedTuple):
+    state: State
+    disturbance: Accelerations
+    pending: Pending  # as the nominal actuators would have it
+
+
+class Context(NamedTuple):
+    """The problem as a law sees it: without the disturbance, which `trim` cancels."""
+
+    state: State
+    pending: Pending
+    reference: Reference
+    trim: Scalars
+
+
+def reduced_state(
+    reduction: Reduction, state: State, pending: Pending, reference: Reference
+) -> Features:
+    """p(s), and h of the actuators' state, which keeps the problem Markov despite delay and lag."""
+    return dict(reduction.reduce(state, reference)) | {
+        f"pending_{age}": reduction.reduce_action(state, reference, action)
+        for age, action in enumerate(pending)
+    }
+
+
+def feature_names(vehicle: Vehicle, reduction: Reduction) -> list[str]:
+    action = vehicle.rest_action()
+    pending = vehicle.settled(action, vehicle.period)
+    features = reduced_state(reduction, REST, pending, Reference(REST, action))
+    return [f"{name}[{i}]" for name, parts in features.items() for i in range(len(parts))]
+
+
+def regulator_errors(
+    state: State, pending: Pending, reference: Reference, bounds: Scalars
+) -> Scalars:
+    """Pose and twist errors on SE(3), then what the actuators lack of the reference action."""
+    errors = rigid.reduce(state, reference)[0].errors().values()
+    lacking = [difference(reference.action, action) for action in pending]
+    return flatten(([e.bounded(bound) for e, bound in zip(errors, bounds, strict=True)], lacking))
+
+
+class LiftedLoop:
+    def __init__(self, vehicle: Vehicle, reduction: Reduction, tuning: Tuning) -> None:
+        self.vehicle, self.reduction, self.tuning = vehicle, reduction, tuning
+
+    def begin(self, state: State, reference: Reference) -> Memory:
+        """Take over a vehicle whose actuators are assumed to give the reference action."""
+        vehicle = self.vehicle
+        pending = vehicle.settled(vehicle.in_range(reference.action), vehicle.period)
+        return Memory(vehicle.confine(state), (ZERO, ZERO), pending)
+
+    def correct(self, memory: Memory, measured: State) -> Memory:
+        gains, (state, disturbance, pending) = self.tuning.observer, memory
+        measured = self.vehicle.confine(measured)
+        linear = measured.position - state.position, measured.velocity - state.velocity
+        turn = state.attitude.inverse() * measured.attitude
+        angular = turn.sine_vector(), measured.rate - state.rate
+        state = State(
+            state.position + gains.position(*linear),
+            state.attitude.turned(gains.attitude(*angular)),
+            state.velocity + gains.velocity(*linear),
+            state.rate + gains.rate(*angular),
+        )
+        disturbance = (
+            disturbance[0] + gains.acceleration(*linear),
+            disturbance[1] + gains.angular_acceleration(*angular),
+        )
+        return Memory(self.vehicle.confine(state), disturbance, pending)
+
+    def observe(self, memory: Memory, reference: Reference) -> tuple[Memory, Scalars, Context]:
+        tuning, (state, (linear, angular), pending) = self.tuning, memory
+        disturbance = *state.attitude.matrix().project(linear), *angular
+        trim = [dot(row, disturbance) for row in tuning.trim]
+        pending = tuple(difference(action, trim) for action in pending)
+        gap = reference.state.position - state.position
+        share = select(gap.norm() > tuning.reach, tuning.reach / gap.norm(), 1.0)
+        goal = self.vehicle.confine(reference.state._replace(position=state.position + gap * share))
+        reference = reference._replace(state=goal)
+        features = reduced_state(self.reduction, state, pending, reference).values()
+        scaling = zip(flatten([*features]), tuning.input_center, tuning.input_scale, strict=True)
+        seen = [
+            clip((value - center) * (1.0 / scale), -LARGEST_INPUT, LARGEST_INPUT)
+            for value, center, scale in scaling
+        ]
+        return memory, seen, Context(state, pending, reference, trim)
+
+    def geometric(self, seen: Scalars, context: Context) -> Scalars:
+        """A linear-quadratic regulator on the errors in SE(3), as an effort."""
+        tuning, (state, pending, reference, _) = self.tuning, context
+        errors = regulator_errors(state, pending, reference, tuning.regulator_bounds)
+        rows = zip(reference.action, tuning.regulator, strict=True)
+        action = [planned + dot(row, errors) for planned, row in rows]
+        reduced = self.reduction.reduce_action(state, reference, action)
+        excess = difference(reduced, tuning.output_center)
+        return [dot(row, excess) for row in np.linalg.inv(tuning.output_matrix).tolist()]
+
+    def lift(self, context: Context, effort: Scalars) -> Scalars:
+        """A law's output as a command that is in range."""
+        tuning, (state, _, reference, trim) = self.tuning, context
+        rows = zip(tuning.output_center, tuning.output_matrix, strict=True)
+        action = self.reduction.lift(state, reference, [c + dot(row, effort) for c, row in rows])
+        return self.vehicle.in_range([a + b for a, b in zip(action, trim, strict=True)])
+
+    def advance(self, memory: Memory, command: Scalars) -> Memory:
+        vehicle, (state, disturbance, pending) = self.vehicle, memory
+        pending, action = vehicle.actuate(pending, command, vehicle.period)
+        return Memory(vehicle.move(state, action, disturbance), disturbance, pending)

@@ -1,0 +1,146 @@
+"""What a policy file says about itself, in each format, and the control loop that this names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal, Protocol, get_args
+
+import pydantic
+
+from symtrack_ros.control import lifted
+from symtrack_ros.control.estimator import EstimatorGains
+from symtrack_ros.control.geometric import GeometricGains
+from symtrack_ros.control.observation import FEATURE_NAMES
+from symtrack_ros.control.rotor_loop import RotorLoop
+from symtrack_ros.files import Schema
+from symtrack_ros.geometry import Scalars
+from symtrack_ros.geometry.layout import flatten
+from symtrack_ros.symmetry.catalog import find_reduction
+from symtrack_ros.symmetry.rigid import SE2_R
+from symtrack_ros.vehicles import Multirotor, Vehicle
+from symtrack_ros.vehicles.actions import ActionName, command_channels
+from symtrack_ros.vehicles.state import Reference, State
+
+LawName = Literal["network", "geometric"]
+Network = Callable[[Sequence[float]], Scalars]  # features to effort
+
+
+class Loop(Protocol):
+    """One control step, in the order of these methods. Flattened, a memory begins with a state."""
+
+    def begin(self, state: State, reference: Reference) -> Any:
+        """The first memory."""
+
+    def correct(self, memory: Any, measured: State) -> Any: ...
+
+    def observe(self, memory: Any, reference: Reference) -> tuple[Any, Any, Any]:
+        """The memory, what the network sees, and the context that the next two need."""
+
+    def geometric(self, seen: Any, context: Any) -> Scalars:
+        """The effort of the law that stands in for the network."""
+
+    def lift(self, context: Any, effort: Scalars) -> Scalars:
+        """The command, in range."""
+
+    def advance(self, memory: Any, command: Scalars) -> Any: ...
+
+
+class Check(Schema):
+    """Inputs to a few control steps, and what came out when the file was written."""
+
+    inputs: Annotated[list[tuple[State, Reference]], pydantic.Field(min_length=1, max_length=100)]
+    outputs: list[float]
+
+
+class PolicyInfo(Schema):
+    """The keys of every format. docs/formats.md describes each."""
+
+    format_version: int
+    written_by: str
+    vehicle: pydantic.SerializeAsAny[Vehicle]
+    action: str
+    channels: list[str]
+    reduction: str
+    features: list[str]
+    training: dict[str, Any]
+    evaluation: dict[str, dict[str, float | None]]
+    check: Check
+
+    def loop(self, law: LawName) -> Loop:
+        raise NotImplementedError
+
+    def inconsistency(self) -> str:
+        """Which names are not those that the loop uses, if any."""
+        if self.channels != command_channels(self.vehicle, self.action):
+            return "its channels are not those of its vehicle"
+        return ""
+
+    def replay(self, network: Network) -> list[float]:
+        """Every effort and command that the two laws give for the check's inputs.
+
+        Whole steps are replayed, so damage to a gain or to the vehicle shows, as does damage to a
+        weight, and so would a release or a plug-in whose control loop no longer suited the file.
+        """
+        outputs = []
+        for law in get_args(LawName):
+            loop = self.loop(law)
+            memory = loop.begin(*self.check.inputs[0])
+            for state, reference in self.check.inputs:
+                memory, seen, context = loop.observe(loop.correct(memory, state), reference)
+                learned = law == "network"
+                effort = network(flatten(seen)) if learned else loop.geometric(seen, context)
+                command = loop.lift(context, effort)
+                memory = loop.advance(memory, command)
+                outputs += [effort, command]
+        return flatten(outputs)
+
+
+class Fallback(Schema):
+    """The geometric controller, tuned in the same run."""
+
+    estimator: EstimatorGains
+    gains: GeometricGains
+
+
+class RotorInfo(PolicyInfo):
+    """A policy of the multirotor recipe."""
+
+    format_version: Literal[1]
+    vehicle: Multirotor
+    action: ActionName
+    limits: dict[str, float]
+    symmetry_order: int
+    estimator: EstimatorGains
+    geometric: Fallback
+
+    def loop(self, law: LawName) -> Loop:
+        estimator = self.estimator if law == "network" else self.geometric.estimator
+        return RotorLoop(self.vehicle, self.action, estimator, self.geometric.gains)
+
+    def inconsistency(self) -> str:
+        if self.features != FEATURE_NAMES or self.reduction != SE2_R.group:
+            return "its features are not those of its format"
+        return super().inconsistency()
+
+
+class LiftedInfo(PolicyInfo):
+    """A policy on a quotient of the tracking MDP, for any vehicle."""
+
+    format_version: Literal[2]
+    group: str
+    tuning: lifted.Tuning
+
+    def loop(self, law: LawName) -> Loop:
+        reduction = find_reduction(self.vehicle, self.reduction)
+        return lifted.LiftedLoop(self.vehicle, reduction, self.tuning)
+
+    def inconsistency(self) -> str:
+        reduction = find_reduction(self.vehicle, self.reduction)
+        if self.features != lifted.feature_names(self.vehicle, reduction):
+            return "its features are not those of its reduction"
+        if self.action != self.vehicle.action:
+            return "its action is not that of its vehicle"
+        return super().inconsistency()
+
+
+FORMATS: dict[int, type[PolicyInfo]] = {1: RotorInfo, 2: LiftedInfo}

@@ -1,0 +1,83 @@
+"""Exports a torch or Stable-Baselines3 policy, trained on our environments, as a policy file."""
+
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from symtrack_ros.control import policy
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.files import refuse_to_overwrite, replacing
+from symtrack_ros.learning import policy_file
+from symtrack_ros.learning.mdp.export import describe
+
+
+class _Predictor(torch.nn.Module):
+    """Stable-Baselines3's `predict(deterministic=True)`, behind the model's VecNormalize if any."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.policy, self._scaler = model.policy, model.get_vec_normalize_env()
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        if (scaler := self._scaler) and scaler.norm_obs:
+            deviation = np.sqrt(scaler.obs_rms.var + scaler.epsilon)
+            features = features - features.new_tensor(scaler.obs_rms.mean)
+            features = features / features.new_tensor(deviation)
+            features = features.clamp(-scaler.clip_obs, scaler.clip_obs)
+        return self.policy._predict(features, deterministic=True).clamp(-1.0, 1.0)
+
+
+def export_policy(model: Any, env: Any, path: str | Path, force: bool = False) -> None:
+    """`model` is a Stable-Baselines3 model, or a torch module from observations to actions.
+
+    `env` is one of our Gymnasium environments, made as the one that it was trained on.
+    """
+    path, environment = Path(path), getattr(getattr(env, "unwrapped", None), "environment", None)
+    if environment is None:
+        raise SymtrackError("give a symtrack environment from gymnasium.make or make_vec")
+    refuse_to_overwrite(path, force)
+    module = model if isinstance(model, torch.nn.Module) else _Predictor(model)
+    device = next(module.parameters(), torch.zeros(0)).device
+
+    def network(features: Any) -> list[float]:
+        return module(torch.tensor([features], dtype=torch.float32, device=device))[0].tolist()
+
+    info = describe(environment, {"learner": type(model).__name__}, {})
+    modes = [(part, part.training) for part in module.modules()]
+    try:
+        module.eval()
+        with torch.no_grad(), replacing(path) as scratch:
+            shape = environment.features, environment.efforts
+            policy_file.write(scratch, _to_onnx(module, *shape, device), info, network)
+            policy.load_policy(scratch)  # compares the ONNX graph with the module
+    finally:
+        for part, training in modes:
+            part.training = training
+
+
+def _to_onnx(module: torch.nn.Module, features: int, efforts: int, device: torch.device) -> bytes:
+    example, file = torch.zeros(2, features, device=device), io.BytesIO()
+    try:
+        fits = module(example).shape == (2, efforts)
+    except (RuntimeError, AttributeError):
+        fits = False
+    if not fits:
+        raise SymtrackError(f"the policy must map (batch, {features}) to (batch, {efforts})")
+    with warnings.catch_warnings():
+        # The newer exporter cannot write an opset as old as onnxruntime's in ROS distributions.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            module,
+            (example,),
+            file,  # type: ignore[arg-type]
+            input_names=[policy.INPUT],
+            output_names=[policy.OUTPUT],
+            dynamic_axes={name: {0: "batch"} for name in (policy.INPUT, policy.OUTPUT)},
+            opset_version=policy_file.OPSET,
+            dynamo=False,
+        )
+    return file.getvalue()

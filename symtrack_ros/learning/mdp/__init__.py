@@ -1,0 +1,1 @@
+"""The tracking MDP of any vehicle and reduction, and the learners that solve it."""

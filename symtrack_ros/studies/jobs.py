@@ -1,0 +1,101 @@
+"""Runs a study's jobs, and keeps each result as soon as it exists."""
+
+import contextlib
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from symtrack_ros.errors import SymtrackError, require_modules
+from symtrack_ros.files import make_writable_folder, replacing, write_json
+
+CONNECTING = 10  # s
+
+
+class Outcome(NamedTuple):
+    """Plain data, so that it travels from a worker that shares no disk with us."""
+
+    record: dict[str, Any]
+    policy: bytes
+
+
+# A job is given a checkpoint's path, and a function that says whether to stop.
+Job = Callable[[Path, Callable[[], bool]], Outcome]
+
+
+def _never() -> bool:
+    return False
+
+
+@contextlib.contextmanager
+def _executor(scheduler: str) -> Iterator[Executor]:
+    if not scheduler:
+        # Compiled code releases the interpreter's lock, so threads fill the cores.
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            yield pool
+        return
+    require_modules("distributed", extra="cluster")
+    from distributed import Client
+
+    try:
+        client = Client(scheduler, timeout=CONNECTING)
+    except (OSError, ValueError) as error:
+        raise SymtrackError(f"no Dask scheduler answers at {scheduler}: {error}") from None
+    with client:
+        yield client.get_executor(pure=False)
+
+
+def _claim(out: Path, identity: Mapping[str, Any]) -> None:
+    """Refuse a folder whose results are those of some other study."""
+    path, expected = out / "study.json", json.loads(json.dumps(identity))
+    if path.exists():
+        found = _read(path)
+        if changed := [key for key in expected if found.get(key) != expected[key]]:
+            raise SymtrackError(
+                f"{out} holds a study that differs in {', '.join(changed)}: choose another folder"
+            )
+    elif (out / "results.json").exists():
+        raise SymtrackError(f"{out / 'results.json'} is not from a study: choose another folder")
+    make_writable_folder(out / "runs")
+    write_json(path, expected)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        raise SymtrackError(f"{path} is damaged: delete it, and run the study again") from None
+
+
+def complete(
+    jobs: Mapping[str, Job],
+    identity: Mapping[str, Any],
+    out: Path,
+    scheduler: str = "",
+    on_done: Callable[[str, dict[str, Any]], None] = lambda name, record: None,
+) -> list[dict[str, Any]]:
+    """Every job's record, in order. Only those that `out` lacks are run."""
+    _claim(out, identity)
+    runs, stopping = out.resolve() / "runs", []
+    should_stop = _never if scheduler else lambda: bool(stopping)
+    with _executor(scheduler) as pool:
+        futures = {
+            pool.submit(job, runs / f"{name}.checkpoint.npz", should_stop): name
+            for name, job in jobs.items()
+            if not (runs / f"{name}.json").exists()
+        }
+        try:
+            for future in as_completed(futures):
+                name, (record, policy) = futures[future], future.result()
+                with replacing(runs / f"{name}.onnx") as scratch:
+                    scratch.write_bytes(policy)
+                write_json(runs / f"{name}.json", record)
+                (runs / f"{name}.checkpoint.npz").unlink(missing_ok=True)
+                on_done(name, record)
+        finally:
+            stopping.append(True)
+            for future in futures:
+                future.cancel()
+    return [_read(runs / f"{name}.json") for name in jobs]

@@ -1,0 +1,147 @@
+"""The tracking paper's experiment: PPO on each quotient of one task, with the same settings."""
+
+import functools
+import tempfile
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.files import replacing, write_json
+from symtrack_ros.learning import trainer
+from symtrack_ros.learning.mdp.environment import Environment
+from symtrack_ros.learning.mdp.flights import Flights
+from symtrack_ros.learning.mdp.paper import find_task
+from symtrack_ros.learning.mdp.ppo import Ppo, PpoSettings
+from symtrack_ros.learning.mdp.run import ROUND, MdpRun, Program
+from symtrack_ros.learning.mdp.task import References, Task
+from symtrack_ros.studies import jobs
+from symtrack_ros.symmetry.catalog import reductions_of
+from symtrack_ros.vehicles import Vehicle
+
+SETTINGS = {
+    # Nearly all of its error is in the first seconds, which a short lookahead would rush.
+    "particle": PpoSettings(lookahead=5.0, trace=1.0, levelling=0.5),
+    # Its random references never climb, so inputs that they leave idle must decay.
+    "quadrotor": PpoSettings(weight_decay=(0.15, 0.01)),
+}
+GOAL = 0.5  # of the return of perfect tracking
+UNITS = {"position": "m", "velocity": "m_s", "attitude": "rad", "rate": "rad_s"}
+CURVE_POINTS = 500
+
+_lock = threading.Lock()
+_programs: dict[str, Program] = {}
+
+
+def _program(task: Task, variant: str, settings: PpoSettings) -> Program:
+    """Seeds that run in one process share their compiled code."""
+    key = repr((task, variant, settings))
+    with _lock:
+        if key not in _programs:
+            _programs[key] = Program(Ppo(Environment(task, variant), settings))
+        return _programs[key]
+
+
+def _errors(flown: Flights) -> dict[str, float]:
+    """Means over the flights, of each one's time mean, RMS, and RMS over its second half."""
+    tables = {"mean": flown.errors, "rms": flown.rms(), "settled_rms": flown.rms(settled=True)}
+    return {
+        f"{quantity}_{measure}_{unit}": float(getattr(table, quantity).mean())
+        for quantity, unit in UNITS.items()
+        for measure, table in tables.items()
+    }
+
+
+def _train(
+    vehicle: dict[str, Any],
+    rest_of_task: tuple[Any, ...],
+    variant: str,
+    settings: PpoSettings,
+    seed: int,
+    checkpoint: Path,
+    should_stop: Callable[[], bool],
+) -> jobs.Outcome:
+    """The vehicle travels as its file's keys, as a worker may have yet to load its plug-in."""
+    task = Task(Vehicle.model_validate(vehicle), *rest_of_task)
+    program = _program(task, variant, settings)
+    with ThreadPoolExecutor(1) as pool, tempfile.TemporaryDirectory() as folder:
+        run, policy = MdpRun(program, range(seed, seed + 1), pool), Path(folder, "policy.onnx")
+        if not checkpoint.parent.is_dir():  # a worker that does not share our disk
+            checkpoint = Path(folder, checkpoint.name)
+        if checkpoint.exists():
+            run.restore(checkpoint)
+        trainer.optimise(run, checkpoint, lambda report: None, should_stop)
+        (flown,) = run.flights()
+        run.export(0, {"network": flown.score()}, policy)
+        saved = policy.read_bytes()
+
+    history = [each for (each,) in run.history]
+    samples = program.learner.samples * np.minimum(
+        ROUND * np.arange(1, run.steps + 1), settings.steps
+    )
+    there = [each.evaluation_return >= GOAL * task.steps for each in history]
+    stride = -(-task.steps // CURVE_POINTS)
+    row = {
+        "variant": variant,
+        "seed": seed,
+        **_errors(flown),
+        "lost_share": float(flown.lost.mean()),
+        "return": flown.mean_return(),
+        "steps": int(samples[-1]),
+        "steps_to_return": int(samples[there.index(True)]) if any(there) else None,
+        "seconds": sum(each.seconds for each in history),
+    }
+    curves = {
+        "steps": samples.tolist(),
+        "training_reward": [each.training_reward for each in history],
+        "evaluation_return": [each.evaluation_return for each in history],
+        "time": (np.arange(0, task.steps, stride) * task.vehicle.period).tolist(),
+        **{name: getattr(flown.errors, name).mean(axis=1)[::stride].tolist() for name in UNITS},
+    }
+    return jobs.Outcome({"row": row, "curves": curves}, saved)
+
+
+def study(
+    task_name: str,
+    seeds: int,
+    out: Path,
+    *,
+    variants: list[str] | None = None,
+    references: References | None = None,
+    steps: int | None = None,
+    scheduler: str = "",
+    on_done: Callable[[str, dict[str, Any]], None] = lambda name, record: None,
+) -> str:
+    """Train what `out` lacks; write results.json, the table and the plots; return the table."""
+    task = find_task(task_name, references)
+    known = list(reductions_of(task.vehicle))
+    if unknown := set(variants or ()) - set(known):
+        raise SymtrackError(f"no variant '{unknown.pop():.60}': choose from {', '.join(known)}")
+    settings = SETTINGS.get(task_name.lower(), PpoSettings())
+    settings = settings._replace(steps=steps or settings.steps)
+    vehicle = task.vehicle.model_dump()
+    todo: dict[str, jobs.Job] = {
+        f"{variant}-seed{seed}": functools.partial(
+            _train, vehicle, task[1:], variant, settings, seed
+        )
+        for seed in range(seeds)
+        for variant in known
+        if variant in (variants or known)
+    }
+    identity = {"study": "paper", "vehicle": vehicle, "references": task.references}
+    identity |= {"task": repr(task[1:]), **settings._asdict()}
+    records = jobs.complete(todo, identity, out, scheduler, on_done)
+    records.sort(key=lambda record: known.index(record["row"]["variant"]))
+    write_json(out / "results.json", [record["row"] for record in records])
+
+    from symtrack_ros.studies import paper_report  # workers need no matplotlib
+
+    table = paper_report.table(records, task.vehicle.turns)
+    with replacing(out / "table.md") as scratch:
+        scratch.write_text(table, encoding="utf-8")
+    paper_report.draw(records, task.vehicle.name, task.vehicle.turns, out)
+    return table

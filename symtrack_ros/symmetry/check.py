@@ -1,0 +1,114 @@
+"""Tests numerically that a reduction is a symmetry (Theorem 8) and a homomorphism (Theorem 5)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import Array, Scalars
+from symtrack_ros.geometry.layout import flatten
+from symtrack_ros.symmetry.reduction import Reduction
+from symtrack_ros.vehicles import Vehicle
+from symtrack_ros.vehicles.base import FREEDOMS
+from symtrack_ros.vehicles.costs import Costs
+from symtrack_ros.vehicles.state import Reference, State
+
+TOLERANCE = 1e-6
+_NUDGE = 1e-5  # for central differences
+
+
+class Residuals(NamedTuple):
+    """The largest violation of each law. Rounding alone leaves under 1e-8."""
+
+    reward: float
+    transitions: float
+    invariance: float
+    lift: float
+    sufficiency: float
+
+
+_FAULTS = {
+    "reward": "the group changes the reward",
+    "transitions": "the group does not preserve the transitions",
+    "invariance": "the group changes p(s) or h(s, a)",
+    "lift": "the lift does not undo h",
+    "sufficiency": "p and h leave out something that the reward or the next state depends on",
+}
+
+
+def check_reduction(
+    vehicle: Vehicle,
+    reduction: Reduction,
+    costs: Costs | None = None,
+    samples: int = 32,
+    seed: int = 0,
+) -> Residuals:
+    """Raise `SymtrackError`, naming each law that fails on random states, actions and elements.
+
+    As in the paper, actions are unbounded and act at once.
+    """
+    rng, costs = np.random.default_rng(seed), costs or Costs()
+    low, high = vehicle.action_range()[..., None]
+    free = np.array([freedom in vehicle.freedoms for freedom in FREEDOMS] * 2)[:, None]
+    # Within the bounds no attitude error nears a half turn, where the cost has a kink.
+    point = rng.uniform(-0.8, 0.8, (24 + 2 * len(low), samples))
+    following = rng.uniform(low, high, (len(low), samples))  # uᵈ' ~ ρ, the same for s and gs
+
+    def situation(point: Array) -> tuple[State, Reference, Scalars]:
+        state, goal = (State.from_tangent(list(part * free)) for part in (point[:12], point[12:24]))
+        wanted, action = (low + (high - low) * (0.5 + 0.5 * x) for x in np.split(point[24:], 2))
+        return vehicle.confine(state), Reference(vehicle.confine(goal), list(wanted)), list(action)
+
+    def table(*trees: object) -> Array:
+        return np.array([np.broadcast_to(leaf, samples) for leaf in flatten(trees)])
+
+    def downstairs(state: State, reference: Reference, action: Scalars) -> tuple[Array, ...]:
+        """(p(s), h(s, a)), the reward, and p(s')."""
+        after = Reference(vehicle.move(*reference), list(following))
+        return (
+            table(
+                *reduction.reduce(state, reference).values(),
+                reduction.reduce_action(state, reference, action),
+            ),
+            table(costs.reward(state, reference, action)),
+            table(*reduction.reduce(vehicle.move(state, action), after).values()),
+        )
+
+    state, reference, action = situation(point)
+    g = list(rng.normal(0, 2, (reduction.dimension, samples)))
+    moved = (
+        reduction.act(g, state),
+        Reference(reduction.act(g, reference.state), reduction.act_on_action(g, reference.action)),
+        reduction.act_on_action(g, action),
+    )
+    pairs = zip(downstairs(state, reference, action), downstairs(*moved), strict=True)
+    invariance, reward, transitions = (np.abs(before - after).max() for before, after in pairs)
+    lifted = reduction.lift(state, reference, reduction.reduce_action(state, reference, action))
+
+    # An invariant p may still be too coarse. Where (p, h) is constant, the rest must be too.
+    nudges = _NUDGE * np.eye(len(point))[..., None]
+    ahead, behind = (
+        np.array([np.concatenate(downstairs(*situation(point + sign * nudge))) for nudge in nudges])
+        for sign in (1, -1)
+    )
+    seen_count = len(downstairs(state, reference, action)[0])
+    seen, outcome = np.split(np.nan_to_num((ahead - behind).T / (2 * _NUDGE)), [seen_count], axis=1)
+    unexplained = outcome - outcome @ np.linalg.pinv(seen, 1e-7) @ seen
+
+    residuals = Residuals(
+        float(reward),
+        float(transitions),
+        float(invariance),
+        float(np.abs(table(lifted) - table(action)).max()),
+        float(np.abs(unexplained).max() / np.abs(outcome).max()),
+    )
+    faults = [
+        f"{_FAULTS[law]} (by {residual:.2g})"
+        for law, residual in residuals._asdict().items()
+        if not residual <= TOLERANCE
+    ]
+    if faults:
+        raise SymtrackError(
+            f"{reduction.group} does not reduce {vehicle.name}: {'; '.join(faults)}"
+        )
+    return residuals
