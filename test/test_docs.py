@@ -1,9 +1,14 @@
 """The examples in docs/ run."""
 
+import json
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from support import symtrack
 
 from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.plan import plan_mission
@@ -34,6 +39,45 @@ def test_the_file_examples(tmp_path):
     path.write_text(blocks("vehicles.md", "yaml")[0])
     vehicle = load_vehicle(path)
     assert vehicle == load_vehicle("crazyflie")
+    path.write_text(blocks("vehicles.md", "yaml")[1])
+    astrobee = load_vehicle(path)
+    assert astrobee == load_vehicle("astrobee")
     for text in blocks("missions.md", "yaml"):
         path.write_text(text)
-        assert plan_mission(load_mission(path), vehicle).duration > 1
+        flyer = astrobee if "roll" in text else vehicle
+        assert plan_mission(load_mission(path), flyer).duration > 1
+
+
+def test_the_stable_baselines_example_learns_and_flies(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (code,) = blocks("gymnasium.md", "python")
+    exec(code, {})
+    result = symtrack("fly", "tour", "--policy", "particle.onnx", "--out", "flight")
+    assert result.returncode == 0, result.stderr
+    assert json.loads(Path("flight/metrics.json").read_text())["position_rmse_m"] < 0.3
+
+
+def test_a_user_adds_a_vehicle_with_its_symmetry(tmp_path):
+    (plugin, check), (script,) = blocks("extending.md", "python"), blocks("extending.md", "sh")
+    files = [plugin, *blocks("extending.md", "yaml")]
+    for name, text in zip(("sled.py", "sled.yaml", "dock.yaml"), files, strict=True):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    assert len(plugin.splitlines()) <= 60
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+
+    def shell(script, *arguments):
+        command = ["bash", "-ec", script, *arguments]
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+
+    result = shell(script + 'python -c "$0"', check)
+    assert result.returncode == 0, result.stderr
+    assert "Residuals(reward=" in result.stdout
+    assert json.loads((tmp_path / "flight/metrics.json").read_text())["position_rmse_m"] < 0.005
+
+    assert "SYMTRACK_PLUGINS" in shell("symtrack fly hover --policy sled.onnx").stderr
+    climb = "SYMTRACK_PLUGINS=sled.py symtrack plan tour --vehicle sled.yaml --out t.csv"
+    assert "cannot give: it moves in x, y, yaw" in shell(climb).stderr
+    (tmp_path / "sled.py").write_text(re.sub('.*"reference_twist".*', "", plugin))
+    assert "leave out something" in shell('SYMTRACK_PLUGINS=sled.py python -c "$0"', check).stderr

@@ -8,12 +8,15 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from mcap.reader import make_reader
 from support import save, symtrack
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.logs.bag import read_bag
 from symtrack_ros.nodes import graph, isolation, runner
+from symtrack_ros.vehicles.description import load_vehicle
 
 
 def metrics_of(out):
@@ -58,6 +61,25 @@ def test_rate_commands_in_wind_far_from_the_origin(tmp_path):
     mission = save(tmp_path / "m.yaml", {"waypoints": points})
     metrics = fly(mission, tmp_path, "--wind", 0.5, 0, 0, policy="hummingbird-rates")
     assert metrics["position_rmse_m"] < 0.01
+
+
+def test_astrobee_flies_a_mission_in_se3_within_its_limits(tmp_path):
+    points = [
+        {"position": [0, 0, -1], "attitude": [0.6, 0, 0.8, 0]},
+        {"position": [0.3, 0.1, -1.1], "roll": 2.0, "pitch": -0.5},
+    ]
+    metrics = fly(save(tmp_path / "m.yaml", {"waypoints": points}), tmp_path, policy="astrobee")
+    assert metrics["position_rmse_m"] < 0.005
+    assert metrics["attitude_rmse_rad"] < 0.02
+    log, astrobee = read_bag(tmp_path), load_vehicle("astrobee")
+    assert log.channels == astrobee.channels()
+    assert (np.abs(log.commands.values).max(axis=1) <= astrobee.action_range()[1]).all()
+
+
+def test_the_particle_flies_its_example_mission(tmp_path):
+    runner.run(graph.simulation(graph.SimulationOptions(policy="particle", out=str(tmp_path))))
+    assert metrics_of(tmp_path)["position_rmse_m"] < 0.005
+    assert metrics_of(tmp_path)["duration_s"] > 10
 
 
 def test_real_time_follows_the_wall_clock(tmp_path):

@@ -66,6 +66,7 @@ def test_pip_installs_the_command_and_the_data(checkout, tmp_path):
         ("nodes.controller", {"jax", "torch", "pybullet", "onnx", "scipy", "plotly", "rosbags"}),
         ("nodes.planner", {"jax", "torch", "pybullet", "onnx", "plotly"}),
         ("interop.rotorpy", {"jax", "torch", "rclpy", "scipy"}),
+        ("studies.paper", {"torch", "gymnasium", "distributed", "matplotlib", "rclpy"}),
         ("cli.main", {"numpy", "pydantic"}),
     ],
 )

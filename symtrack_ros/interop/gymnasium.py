@@ -74,17 +74,21 @@ class TrackingVectorEnv(VectorEnv[Array, Array, Array]):
         self.single_observation_space, self.single_action_space = _spaces(self.environment)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self._stepper = Stepper(self.environment, num_envs)
+        self.stepper, self._over = Stepper(self.environment, num_envs), np.zeros(num_envs, bool)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
-        return self._stepper.reset(self.np_random), {}
+        self._over = np.zeros(self.num_envs, bool)
+        return self.stepper.reset(self.np_random), {}
 
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        features, rewards, lost, truncated, errors = self._stepper.step(actions)
-        info = {"position_error": errors, "_position_error": np.ones(self.num_envs, bool)}
+        features, rewards, lost, truncated, errors = self.stepper.step(actions)
+        features, stepped = self.stepper.restart(self._over, features), ~self._over
+        lost, truncated = lost & stepped, truncated & stepped
+        self._over = lost | truncated
+        info = {"position_error": errors, "_position_error": stepped}
         return features, rewards, lost, truncated, info
 
 

@@ -38,7 +38,7 @@ def export_policy(model: Any, env: Any, path: str | Path, force: bool = False) -
     """
     path, environment = Path(path), getattr(getattr(env, "unwrapped", None), "environment", None)
     if environment is None:
-        raise SymtrackError("give a symtrack environment from gymnasium.make or make_vec")
+        raise SymtrackError("give an environment from gymnasium.make, make_vec or TrackingVecEnv")
     refuse_to_overwrite(path, force)
     module = model if isinstance(model, torch.nn.Module) else _Predictor(model)
     device = next(module.parameters(), torch.zeros(0)).device

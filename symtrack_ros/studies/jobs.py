@@ -3,10 +3,13 @@
 import contextlib
 import json
 import os
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
 
 from symtrack_ros.errors import SymtrackError, require_modules
 from symtrack_ros.files import make_writable_folder, replacing, write_json
@@ -32,8 +35,9 @@ def _never() -> bool:
 @contextlib.contextmanager
 def _executor(scheduler: str) -> Iterator[Executor]:
     if not scheduler:
-        # Compiled code releases the interpreter's lock, so threads fill the cores.
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        # Compiled code releases the interpreter's lock, so threads fill the cores. BLAS's own
+        # threads would halve their speed; Dask turns those off by itself.
+        with threadpool_limits(1), ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             yield pool
         return
     require_modules("distributed", extra="cluster")
@@ -78,8 +82,8 @@ def complete(
 ) -> list[dict[str, Any]]:
     """Every job's record, in order. Only those that `out` lacks are run."""
     _claim(out, identity)
-    runs, stopping = out.resolve() / "runs", []
-    should_stop = _never if scheduler else lambda: bool(stopping)
+    runs, stopping = out.resolve() / "runs", threading.Event()
+    should_stop = _never if scheduler else stopping.is_set
     with _executor(scheduler) as pool:
         futures = {
             pool.submit(job, runs / f"{name}.checkpoint.npz", should_stop): name
@@ -95,7 +99,7 @@ def complete(
                 (runs / f"{name}.checkpoint.npz").unlink(missing_ok=True)
                 on_done(name, record)
         finally:
-            stopping.append(True)
+            stopping.set()
             for future in futures:
                 future.cancel()
     return [_read(runs / f"{name}.json") for name in jobs]

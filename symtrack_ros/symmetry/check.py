@@ -9,7 +9,6 @@ from symtrack_ros.geometry import Array, Scalars
 from symtrack_ros.geometry.layout import flatten
 from symtrack_ros.symmetry.reduction import Reduction
 from symtrack_ros.vehicles import Vehicle
-from symtrack_ros.vehicles.base import FREEDOMS
 from symtrack_ros.vehicles.costs import Costs
 from symtrack_ros.vehicles.state import Reference, State
 
@@ -49,7 +48,7 @@ def check_reduction(
     """
     rng, costs = np.random.default_rng(seed), costs or Costs()
     low, high = vehicle.action_range()[..., None]
-    free = np.array([freedom in vehicle.freedoms for freedom in FREEDOMS] * 2)[:, None]
+    free = np.tile(vehicle.free, 2)[:, None]
     # Within the bounds no attitude error nears a half turn, where the cost has a kink.
     point = rng.uniform(-0.8, 0.8, (24 + 2 * len(low), samples))
     following = rng.uniform(low, high, (len(low), samples))  # uᵈ' ~ ρ, the same for s and gs
@@ -57,7 +56,7 @@ def check_reduction(
     def situation(point: Array) -> tuple[State, Reference, Scalars]:
         state, goal = (State.from_tangent(list(part * free)) for part in (point[:12], point[12:24]))
         wanted, action = (low + (high - low) * (0.5 + 0.5 * x) for x in np.split(point[24:], 2))
-        return vehicle.confine(state), Reference(vehicle.confine(goal), list(wanted)), list(action)
+        return state, Reference(goal, list(wanted)), list(action)
 
     def table(*trees: object) -> Array:
         return np.array([np.broadcast_to(leaf, samples) for leaf in flatten(trees)])

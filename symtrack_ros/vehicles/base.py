@@ -136,8 +136,13 @@ class Vehicle(Schema):
         return self.mass * self.gravity
 
     @property
+    def free(self) -> list[float]:
+        """1 for each of `FREEDOMS` that the vehicle has, and 0 for the rest."""
+        return [float(freedom in self.freedoms) for freedom in FREEDOMS]
+
+    @property
     def turns(self) -> bool:
-        return any(freedom in self.freedoms for freedom in FREEDOMS[3:])
+        return any(self.free[3:])
 
     def channels(self) -> list[str]:
         return list(self.inputs())
@@ -154,8 +159,8 @@ class Vehicle(Schema):
         """(6, inputs): the force and torque of one unit of each input."""
         count = len(self.inputs())
         probes = np.eye(count + 1, count).tolist()
-        *pushed, idle = (np.ravel(self.wrench(REST, probe)) for probe in probes)
-        return np.transpose(np.array(pushed) - idle)
+        wrenches = np.array([self.wrench(REST, probe) for probe in probes]).reshape(-1, 6)
+        return np.transpose(wrenches[:-1] - wrenches[-1])
 
     def response(self) -> NDArray[np.float64]:
         """(6, inputs): the linear and angular acceleration of one unit of each input."""

@@ -48,6 +48,8 @@ class Environment:
         self.loop = lifted_loop(task, find_reduction(task.vehicle, reduction))
         self.features, self.efforts = len(self.loop.tuning.input_scale), len(task.action_spread)
         self._random = task.references == "random"
+        # The rows of an effort, and of a step's two draws.
+        self.widths = self.efforts, self.efforts * self._random, 12 * (not task.exact)
         reference = Reference(REST, task.vehicle.rest_action())
         curve = () if self._random else (Curve(*[ZERO] * len(Curve._fields)),)
         truth = () if task.exact else ((REST, reference.action),)
@@ -78,9 +80,9 @@ class Environment:
     def draw(self, key: Array, steps: int, count: int) -> tuple[Array, Array]:
         """The randomness of `steps` steps: changes of reference action, and odometry noise."""
         first, second = jax.random.split(key)
-        spread = np.array(self.task.action_spread if self._random else (), np.float32)[:, None]
+        spread = np.array(self.task.action_spread, np.float32)[: self.widths[1], None]
         changes = jax.random.truncated_normal(first, -spread, spread, (steps, len(spread), count))
-        levels = self.task.noise * np.array(flatten(TYPICAL_NOISE) * (not self.task.exact))[:, None]
+        levels = self.task.noise * np.array(flatten(TYPICAL_NOISE))[: self.widths[2], None]
         return changes, levels * jax.random.normal(second, (steps, len(levels), count))
 
     def _sense(self, batch: Array) -> tuple[Episode, Scalars, Context]:
@@ -88,12 +90,12 @@ class Environment:
         return episode, *self.loop.observe(episode.memory, episode.reference)[1:]
 
     def observe(self, batch: Array) -> Array:
-        """(vehicles, features)"""
-        return stack_rows(self._sense(batch)[1], batch[0]).T
+        """(features, vehicles)"""
+        return stack_rows(self._sense(batch)[1], batch[0])
 
     def geometric(self, batch: Array) -> Array:
-        """(vehicles, efforts): what the geometric law would do."""
-        return stack_rows(self.loop.geometric(*self._sense(batch)[1:]), batch[0]).T
+        """(efforts, vehicles): what the geometric law would do."""
+        return stack_rows(self.loop.geometric(*self._sense(batch)[1:]), batch[0])
 
     def errors(self, batch: Array) -> Errors:
         episode = self.episodes(batch)
@@ -106,10 +108,10 @@ class Environment:
         return ~jnp.all(stack_rows(within, batch[0]), axis=0)
 
     def step(self, batch: Array, effort: Array, draws: tuple[Array, Array]) -> tuple[Array, Array]:
-        """The next batch, and the rewards. `effort` is (vehicles, efforts). Nothing restarts."""
+        """The next batch, and the rewards. `effort` is (efforts, vehicles). Nothing restarts."""
         task, vehicle, (changes, noise) = self.task, self.task.vehicle, draws
         episode, _, context = self._sense(batch)
-        command = self.loop.lift(context, jnp.unstack(effort, axis=1))
+        command = self.loop.lift(context, jnp.unstack(effort))
         reward = task.costs.reward(episode.state, episode.reference, command)
         memory, truth = self.loop.advance(episode.memory, command), episode.truth
         for state, strengths in episode.truth:

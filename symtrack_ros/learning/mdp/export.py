@@ -10,6 +10,7 @@ from onnx import helper
 from symtrack_ros.control import policy
 from symtrack_ros.control.lifted import feature_names
 from symtrack_ros.control.metadata import LiftedInfo
+from symtrack_ros.geometry import Array
 from symtrack_ros.learning import policy_file
 from symtrack_ros.learning.mdp.environment import Environment
 from symtrack_ros.learning.mdp.network import Layers, forward
@@ -32,12 +33,13 @@ def describe(
 
 def write_policy(path: Path, layers: Layers, info: LiftedInfo) -> None:
     layers = [np.asarray(layer, float) for layer in layers]
-    nodes, tensors, source = [], {}, policy.INPUT
+    tensors: dict[str, Array] = {}
+    nodes, source = [], policy.INPUT
     for number, layer in enumerate(layers, 1):
-        parts = {f"weights_{number}": layer[:-1], f"biases_{number}": layer[-1]}
+        parts = {f"weights_{number}": layer[:, :-1], f"biases_{number}": layer[:, -1]}
         total = policy.OUTPUT if number == len(layers) else f"sum_{number}"
-        nodes.append(helper.make_node("Gemm", [source, *parts], [total]))
+        nodes.append(helper.make_node("Gemm", [source, *parts], [total], transB=1))
         tensors, source = tensors | parts, f"hidden_{number}"
         nodes.append(helper.make_node("Tanh", [total], [source]))
     model = policy_file.model_of(nodes[:-1], tensors, len(info.features), len(info.channels))
-    policy_file.write(path, model, info, lambda seen: forward(layers, np.array(seen)).tolist())
+    policy_file.write(path, model, info, lambda seen: forward(layers, np.c_[seen])[:, 0].tolist())

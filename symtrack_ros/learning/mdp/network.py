@@ -11,7 +11,7 @@ from symtrack_ros.geometry import Array
 from symtrack_ros.geometry.scalar import tanh
 from symtrack_ros.learning import soap
 
-Layers = list[Array]  # each (inputs + 1, outputs): the weights, then the biases
+Layers = list[Array]  # each (outputs, inputs + 1): the weights, then the biases
 _SOAP = soap.Options(mean=0.9, variance=0.99, covariance=0.99, floor=1e-6)
 _LONGEST = 0.5  # gradient norm
 _WARM_UP = 20  # steps
@@ -21,7 +21,7 @@ def random_layers(key: Array, sizes: Sequence[int], output_gain: float) -> Layer
     shapes = list(itertools.pairwise(sizes))
     gains = [1.0] * (len(shapes) - 1) + [output_gain]
     return [
-        (gain / inputs**0.5 * jax.random.normal(key, (inputs + 1, outputs))).at[-1].set(0.0)
+        (gain / inputs**0.5 * jax.random.normal(key, (outputs, inputs + 1))).at[:, -1].set(0.0)
         for key, (inputs, outputs), gain in zip(
             jax.random.split(key, len(shapes)), shapes, gains, strict=True
         )
@@ -29,10 +29,11 @@ def random_layers(key: Array, sizes: Sequence[int], output_gain: float) -> Layer
 
 
 def forward(layers: Layers, inputs: Array) -> Array:
+    """(inputs, samples) to (outputs, samples): the order in which XLA's products are fastest."""
     *hidden, last = layers
     for layer in hidden:
-        inputs = tanh(inputs @ layer[:-1] + layer[-1])
-    return inputs @ last[:-1] + last[-1]
+        inputs = tanh(layer[:, :-1] @ inputs + layer[:, -1:])
+    return last[:, :-1] @ inputs + last[:, -1:]
 
 
 class Descent(NamedTuple):

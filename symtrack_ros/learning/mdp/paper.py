@@ -37,18 +37,22 @@ PARTICLE = Task(
     response_time=1.0,
 )
 
-_TUMBLED = {"rate": math.sqrt(5e-6), "angle": (math.radians(91), math.pi)}
+_TUMBLED = Start(
+    math.sqrt(5e-5), math.sqrt(5e-5), math.sqrt(5e-6), angle=(math.radians(91), math.pi)
+)
 ASTROBEE = PARTICLE._replace(
     vehicle=Vehicle.model_validate(
         {"kind": "free_flyer", "name": "paper astrobee", "mass": 0.5, **_BODY}
         | {"max_force": 1.0, "max_torque": 1.0}
     ),
     costs=Costs(position=0.01, velocity=0.001, attitude=10.0, rate=0.05, effort=1e-3),
-    start=Start(math.sqrt(5e-5), math.sqrt(5e-5))._replace(**_TUMBLED),
+    start=_TUMBLED,
     action_spread=(0.25,) * 3 + (0.1,) * 3,
     reference_start=Start(math.sqrt(3), 0.0),
     curves=Curves(amplitude=(0.0, 5.0), frequency=(0.01, 0.05), rate=2.5),
-    evaluation_start=Start(math.sqrt(0.05), math.sqrt(0.05), relative=True)._replace(**_TUMBLED),
+    evaluation_start=_TUMBLED._replace(
+        position=math.sqrt(0.05), velocity=math.sqrt(0.05), relative=True
+    ),
     lost=Errors(10.0, 10.0, math.inf, 25.0),
 )
 

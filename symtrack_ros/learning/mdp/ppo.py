@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from symtrack_ros.geometry import Array
 from symtrack_ros.learning import compiler
@@ -54,13 +55,22 @@ class Samples(NamedTuple):
 
 def _log_density(deviations: Array, log_deviation: Array) -> Array:
     """Of a diagonal normal, less a constant."""
-    return -0.5 * jnp.sum(deviations**2, axis=-1) - log_deviation.sum()
+    return -0.5 * jnp.sum(deviations**2, axis=-2) - log_deviation.sum()
 
 
 def _judge(critic: Layers, features: Array) -> tuple[Array, Array]:
     """The value, as a reward per step, and the logarithm of the advantage's usual size."""
-    outputs = forward(critic, features)
-    return outputs[..., 0], outputs[..., 1] + _FIRST_LOG_SPREAD
+    value, log_spread = forward(critic, features)
+    return value, log_spread + _FIRST_LOG_SPREAD
+
+
+def shuffles(key: Array, size: int, count: int) -> Array:
+    """`count` orders of `size` samples, each by a random stride. Sorting would take far longer."""
+    strides = np.arange(1, min(size, 2**32 // size - 1) + 1, dtype=np.uint32)
+    first, second = jax.random.split(key)
+    stride = jax.random.choice(first, strides[np.gcd(strides, size) == 1], (count, 1))
+    offset = jax.random.randint(second, (count, 1), 0, size, jnp.uint32)
+    return (offset + stride * jnp.arange(size, dtype=jnp.uint32)) % size
 
 
 def advantages(
@@ -106,23 +116,24 @@ class Ppo:
         return progress.policy.matrices[:-1]
 
     def roll_out(self, progress: Progress, key: Array) -> tuple[Array, Samples, Array]:
-        """The batch afterwards, its samples in one row, and their mean reward."""
+        """The batch afterwards, its samples with the first axis counting them, and their mean reward."""
         environment, settings, keys = self.environment, self.settings, jax.random.split(key, 3)
         (*actor, log_deviation), critic = progress.policy.matrices, progress.critic.matrices
         shape = settings.horizon, settings.vehicles
         fresh = environment.start(keys[0], settings.vehicles)
-        deviations = jax.random.normal(keys[1], (*shape, environment.efforts))
+        deviations = jax.random.normal(keys[1], (shape[0], environment.efforts, shape[1]))
 
         def step(batch: Array, drawn: tuple[Array, Any]) -> tuple[Array, tuple[Array, ...]]:
             features = environment.observe(batch)
-            effort = forward(actor, features) + jnp.exp(log_deviation) * drawn[0]
+            effort = forward(actor, features) + jnp.exp(log_deviation.T) * drawn[0]
             after, reward = environment.advance(batch, effort, drawn[1], fresh)
             return after, (features, effort, reward, ~is_over(batch), is_lost(after))
 
         drawn = deviations, environment.draw(keys[2], *shape)
         batch, (features, effort, rewards, valid, lost) = jax.lax.scan(step, progress.batch, drawn)
         seen = jnp.concatenate([features, environment.observe(batch)[None]])
-        values, log_spread = _judge(critic, seen)
+        judged = _judge(critic, seen.swapaxes(0, 1).reshape(environment.features, -1))
+        values, log_spread = (each.reshape(-1, settings.vehicles) for each in judged)
         scaled = (1.0 - self.discount) * rewards
         plain = advantages(scaled, values, valid, lost, self.discount, self.trace_decay)
         weight = jnp.exp(-settings.levelling * log_spread[:-1]) * valid
@@ -137,12 +148,14 @@ class Ppo:
             jnp.abs(plain) + 1e-5,
             weight,
         )
-        rows = jax.tree.map(lambda x: x.reshape(self.samples, *x.shape[2:]), samples)
+        rows = jax.tree.map(
+            lambda x: jnp.moveaxis(x, -1, 1).reshape(self.samples, *x.shape[1:-1]), samples
+        )
         return batch, rows, rewards.sum() / valid.sum()
 
     def loss(self, policy: list[Array], critic: Layers, samples: Samples) -> Array:
         (*actor, log_deviation), clip = policy, self.settings.clip
-        deviations = (samples.effort - forward(actor, samples.features)) * jnp.exp(-log_deviation)
+        deviations = (samples.effort - forward(actor, samples.features)) * jnp.exp(-log_deviation.T)
         change = _log_density(deviations, log_deviation) - samples.log_density
         ratio = jnp.exp(jnp.minimum(change, 5.0))
         gain = jnp.minimum(
@@ -157,12 +170,12 @@ class Ppo:
     def learn(self, progress: Progress, key: Array) -> tuple[Progress, Array]:
         settings, (first, second) = self.settings, jax.random.split(key)
         batch, samples, reward = self.roll_out(progress, first)
-        shuffle = jax.vmap(lambda key: jax.random.permutation(key, self.samples))
-        order = shuffle(jax.random.split(second, settings.epochs))
+        order = shuffles(second, self.samples, settings.epochs)
         minibatches = order.reshape(settings.epochs * settings.minibatches, -1)
 
         def descend(both: tuple[Descent, Descent], chosen: Array) -> tuple[Any, None]:
-            minibatch = jax.tree.map(lambda x: x[chosen], samples)
+            minibatch = jax.tree.map(lambda x: x[chosen].T, samples)
+            minibatch = jax.lax.optimization_barrier(minibatch)  # or the products would transpose
             gradients = jax.grad(self.loss, (0, 1))(both[0].matrices, both[1].matrices, minibatch)
             left = 1.0 - both[0].step / (settings.steps * len(minibatches))
             # The narrower the policy, the smaller the change of its mean that the samples support.

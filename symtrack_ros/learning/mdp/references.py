@@ -12,21 +12,14 @@ from symtrack_ros.geometry import Array, Quaternion, Scalar, Vec3
 from symtrack_ros.learning.mdp.task import Curves, Start
 from symtrack_ros.planning.flatness import reference_along
 from symtrack_ros.vehicles import Vehicle
-from symtrack_ros.vehicles.base import FREEDOMS
 from symtrack_ros.vehicles.state import Reference, State
-
-
-def _free(vehicle: Vehicle) -> list[Vec3]:
-    """1 for each axis along which the vehicle moves, and for each about which it turns."""
-    flags = [float(freedom in vehicle.freedoms) for freedom in FREEDOMS]
-    return [Vec3(*flags[:3]), Vec3(*flags[3:])]
 
 
 def draw_start(key: Array, count: int, start: Start, vehicle: Vehicle) -> State:
     first, second = jax.random.split(key)
     position, velocity, rate, axis = map(Vec3._make, jax.random.normal(first, (4, 3, count)))
     *euler, angle, size = jax.random.uniform(second, (5, count))
-    scale, (moves, turns) = start.least_scale**size, _free(vehicle)
+    scale, moves, turns = start.least_scale**size, Vec3(*vehicle.free[:3]), Vec3(*vehicle.free[3:])
     least, most = start.angle
     attitude = Quaternion.exp(axis.scale(turns).unit() * ((least + angle * (most - least)) * scale))
     angles = (
@@ -73,7 +66,7 @@ def draw_curve(key: Array, count: int, curves: Curves, vehicle: Vehicle) -> Curv
     frequency = 2 * np.pi * (curves.frequency[0] + speed * np.ptp(curves.frequency))
     amplitude = curves.amplitude[0] + size * np.ptp(curves.amplitude)
     amplitude = jnp.minimum(amplitude, size * curves.acceleration / frequency**2)
-    moves, turns = _free(vehicle)
+    moves, turns = Vec3(*vehicle.free[:3]), Vec3(*vehicle.free[3:])
     return Curve(
         Vec3(*amplitude).scale(moves),
         Vec3(*(curves.rate * (2 * turning - 1))).scale(turns),

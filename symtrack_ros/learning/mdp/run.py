@@ -64,6 +64,17 @@ class Round(NamedTuple):
     seconds: float  # that the round took, any compiling included
 
 
+def _over_seeds(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.vmap`, but for a batch of one, whose products XLA's CPU kernels would run slower."""
+
+    def batched(*arguments: Any) -> Any:
+        if len(jax.tree.leaves(arguments)[0]) > 1:
+            return jax.vmap(function)(*arguments)
+        return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], arguments)))
+
+    return batched
+
+
 class Program:
     """A learner, compiled. Every function takes and gives a batch of seeds."""
 
@@ -91,15 +102,19 @@ class Program:
             return flights.fly(unseen, lambda batch: forward(actor, unseen.observe(batch)))
 
         self.jit = functools.partial(jax.jit, compiler_options=learner.compiler_options)
-        self.begin: Callable[[Array], Any] = self.jit(jax.vmap(begin))
-        self.learn: Callable[..., Any] = self.jit(jax.vmap(learn, (0, 0, None)))
-        self.fly: Callable[[Layers], Flights] = self.jit(jax.vmap(fly))
+        self.begin: Callable[[Array], Any] = self.jit(_over_seeds(begin))
+        self.learn: Callable[..., Any] = self.jit(
+            lambda progress, seeds, first: _over_seeds(functools.partial(learn, first=first))(
+                progress, seeds
+            )
+        )
+        self.fly: Callable[[Layers], Flights] = self.jit(_over_seeds(fly))
 
 
 def _each(tree: Any) -> list[Any]:
     """A batched tree as one tree per seed."""
     leaves, structure = jax.tree.flatten(jax.device_get(tree))
-    return [structure.unflatten(parts) for parts in zip(*leaves, strict=True)]
+    return [jax.tree.unflatten(structure, parts) for parts in zip(*leaves, strict=True)]
 
 
 class MdpRun:
@@ -156,6 +171,9 @@ class MdpRun:
             each for batch in self._pool.map(self._program.fly, actors) for each in _each(batch)
         ]
 
+    def actors(self) -> list[Layers]:
+        return _each(self._program.learner.actor(self._state()[1]))
+
     def _state(self) -> tuple[Array, list[Array]]:
         """Seeds are joined, so that a checkpoint resumes on any device."""
         joined = jax.tree.map(lambda *parts: np.concatenate(parts), *self._progress)
@@ -183,5 +201,5 @@ class MdpRun:
     def export(self, index: int, scores: dict[str, Any], path: Path) -> None:
         learner = self._program.learner
         training = self._training | {"seed": self._seeds[index]}
-        actor = _each(learner.actor(self._state()[1]))[index]
-        export.write_policy(path, actor, export.describe(learner.environment, training, scores))
+        info = export.describe(learner.environment, training, scores)
+        export.write_policy(path, self.actors()[index], info)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,49 +13,81 @@ from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Array
 from symtrack_ros.learning import compiler
 from symtrack_ros.learning.mdp.environment import Environment, is_lost, is_over
+from symtrack_ros.learning.mdp.task import Task
+
+_BLOCK = 64  # steps whose randomness is drawn at once
+
+
+class Transition(NamedTuple):
+    """One entry per vehicle."""
+
+    features: Array
+    rewards: Array
+    lost: Array
+    truncated: Array
+    position_errors: Array  # m
+
+
+@functools.lru_cache(16)
+def _compiled(task: Task, reduction: str, count: int) -> tuple[Callable[..., Any], ...]:
+    """Shared, since learners make many copies of one environment."""
+    environment = Environment(task, reduction)
+
+    def start(seed: Array) -> tuple[Array, Array]:
+        batch = environment.start(jax.random.wrap_key_data(seed), count)
+        return batch, environment.observe(batch).T
+
+    def draw(seed: Array) -> Array:
+        return jnp.concatenate(environment.draw(jax.random.wrap_key_data(seed), _BLOCK, count), 1)
+
+    def step(batch: Array, inputs: Array) -> tuple[Array, Array]:
+        """The efforts and draws come in one array, and the results leave in one, for speed."""
+        effort, changes, noise = jnp.split(inputs, np.cumsum(environment.widths[:2]))
+        batch, reward = environment.advance(batch, effort, (changes, noise), batch)
+        columns = reward, is_lost(batch), is_over(batch), environment.errors(batch).position
+        return batch, jnp.column_stack([environment.observe(batch).T, *columns])
+
+    return tuple(jax.jit(f, compiler_options=compiler.options()) for f in (start, draw, step))
 
 
 class Stepper:
-    """The step after an episode's last starts a new episode, whatever the effort."""
+    """A vehicle whose episode is over stands still, for no reward, until it is restarted."""
 
     def __init__(self, environment: Environment, count: int) -> None:
+        if count < 1:
+            raise SymtrackError("there must be at least one environment")
         self._shape = count, environment.efforts
-        self._state: Any = None
+        self._start, self._draw, self._step = _compiled(
+            environment.task, environment.reduction, count
+        )
+        self._batch: Array = None
+        self._draws: list[Array] = []
 
-        def reset(seed: Array) -> tuple[Any, Array]:
-            first, second = jax.random.split(jax.random.wrap_key_data(seed))
-            batch = environment.start(first, count)
-            return (jax.random.key_data(second), batch), environment.observe(batch)
-
-        def step(state: Any, effort: Array) -> tuple[Any, Array]:
-            keys, batch = jax.random.split(jax.random.wrap_key_data(state[0]), 3), state[1]
-            changes, noise = environment.draw(keys[0], 1, count)
-            fresh = jax.lax.cond(
-                is_over(batch).any(), lambda: environment.start(keys[1], count), lambda: batch
-            )
-            batch, reward = environment.advance(batch, effort, (changes[0], noise[0]), fresh)
-            columns = reward, is_lost(batch), is_over(batch), environment.errors(batch).position
-            # One array, since each costs a transfer.
-            table = jnp.column_stack([environment.observe(batch), *columns])
-            return (jax.random.key_data(keys[2]), batch), table
-
-        jit = functools.partial(jax.jit, compiler_options=compiler.options())
-        self._reset: Callable[..., Any] = jit(reset)
-        self._step: Callable[..., Any] = jit(step)
+    def _seed(self) -> Array:
+        return self._rng.integers(2**32, size=2, dtype=np.uint32)
 
     def reset(self, rng: Generator) -> Array:
-        """Features (vehicles, features)."""
-        self._state, features = self._reset(rng.integers(2**32, size=2, dtype=np.uint32))
+        """Start every episode, and return the features (vehicles, features)."""
+        self._rng, self._draws = rng, []
+        self._batch, features = self._start(self._seed())
         return np.array(features)
 
-    def step(self, effort: Array) -> tuple[Array, Array, Array, Array, Array]:
-        """Features, rewards, who was lost, who was truncated, and position errors (m)."""
+    def restart(self, chosen: Array, features: Array) -> Array:
+        """Start the `chosen` vehicles' episodes, and return `features` with theirs replaced."""
+        if not chosen.any():
+            return features
+        fresh, first = jax.device_get(self._start(self._seed()))
+        self._batch = np.where(chosen, fresh, self._batch)
+        return np.where(chosen[:, None], first, features)
+
+    def step(self, effort: Array) -> Transition:
         effort = np.asarray(effort, np.float32)
         if effort.shape != self._shape or not np.isfinite(effort).all():
             raise SymtrackError(f"each vehicle's action must be {self._shape[1]} finite numbers")
-        if self._state is None:
+        if self._batch is None:
             raise SymtrackError("reset the environment before its first step")
-        self._state, table = self._step(self._state, effort)
+        self._draws = self._draws or list(np.asarray(self._draw(self._seed())))
+        self._batch, table = self._step(self._batch, np.concatenate([effort.T, self._draws.pop()]))
         table = np.array(table)
         rewards, lost, over, errors = table[:, -4:].T
-        return table[:, :-4], rewards, lost > 0, over > lost, errors
+        return Transition(table[:, :-4], rewards, lost > 0, over > lost, errors)

@@ -53,8 +53,9 @@ def _input_scaling(task: Task, reduction: Reduction) -> tuple[Array, Array]:
     """
     vehicle, rng = task.vehicle, np.random.default_rng(0)
     ranges = np.repeat([0.5 * task.arena, 2.0, task.top_speed, 2.0 / task.response_time], 3)
+    free = np.tile(vehicle.free, 2)[:, None]
     goal, offset = (
-        vehicle.confine(State.from_tangent(list(rng.normal(0, sizes[:, None], (12, _SAMPLES)))))
+        State.from_tangent(list(rng.normal(0, sizes[:, None], (12, _SAMPLES)) * free))
         for sizes in (ranges, _error_sizes(task))
     )
     rest, spare = np.array(vehicle.rest_action())[:, None], headroom(vehicle)[:, None]
