@@ -163,8 +163,8 @@ def test_astrobee_returns_from_afar_with_a_payload_in_a_draught(law):
     for step in range(3000):
         command = tracker.step(step * true.period, state, Reference(REST, [0.0] * 6))
         state = true.move(state, command, draught)
-        speeds.append(state.velocity.norm())
-    assert max(speeds) < ASTROBEE.max_speed
+        speeds.append((state.velocity.norm(), state.rate.norm()))
+    assert (np.max(speeds, axis=0) < 1.3 * np.array([0.2, 0.1745])).all()
     assert math.dist(state.position, REST.position) < 0.002
     assert angle(state.attitude, REST.attitude) < 0.01
 

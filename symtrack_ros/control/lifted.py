@@ -12,9 +12,9 @@ import numpy as np
 
 from symtrack_ros.control.estimator import Gain
 from symtrack_ros.files import Positive, Schema
-from symtrack_ros.geometry import ZERO, Scalars
+from symtrack_ros.geometry import ZERO, Scalar, Scalars
 from symtrack_ros.geometry.layout import flatten
-from symtrack_ros.geometry.scalar import clip, difference, dot, select
+from symtrack_ros.geometry.scalar import clip, difference, dot, select, total
 from symtrack_ros.symmetry import rigid
 from symtrack_ros.symmetry.reduction import Features, Reduction
 from symtrack_ros.vehicles import Vehicle
@@ -22,6 +22,7 @@ from symtrack_ros.vehicles.base import Accelerations, Pending
 from symtrack_ros.vehicles.state import REST, Reference, State
 
 LARGEST_INPUT = 10.0  # in units of `input_scale`
+OVERSPEED = 1.25  # times the limit, or the reference's own speed if that is more
 
 
 class ObserverGains(NamedTuple):
@@ -33,6 +34,14 @@ class ObserverGains(NamedTuple):
     angular_acceleration: Gain
 
 
+class Governor(NamedTuple):
+    """Keeps a correction from going much faster than a plan may."""
+
+    speed: float  # m/s
+    rate: float  # rad/s
+    gain: float  # 1/s: the acceleration that is allowed, per unit that is left below the bound
+
+
 class Tuning(Schema):
     """The loop's numbers. They follow from the vehicle and the task, and are not trained."""
 
@@ -41,6 +50,7 @@ class Tuning(Schema):
     output_center: list[float]  # the reduced action for an effort of zero
     output_matrix: list[list[float]]  # and its change for each unit of effort
     reach: Positive  # m; a farther reference is seen at this distance
+    governor: Governor | None
     observer: ObserverGains
     trim: list[list[float]]  # (inputs, 6): the action that cancels a disturbance
     regulator: list[list[float]]  # the geometric law's gains on `regulator_errors`
@@ -148,7 +158,23 @@ class LiftedLoop:
         tuning, (state, _, reference, trim) = self.tuning, context
         rows = zip(tuning.output_center, tuning.output_matrix, strict=True)
         action = self.reduction.lift(state, reference, [c + dot(row, effort) for c, row in rows])
-        return self.vehicle.in_range([a + b for a, b in zip(action, trim, strict=True)])
+        command = self.vehicle.in_range(total(action, trim))
+        return self._governed(tuning.governor, context, command) if tuning.governor else command
+
+    def _governed(self, governor: Governor, context: Context, command: Scalars) -> Scalars:
+        """Without whatever part of its push would carry the vehicle past a bound."""
+        vehicle, (state, _, (goal, _), trim) = self.vehicle, context
+        net = difference(command, total(trim, vehicle.rest_action()))
+        push = [dot(row, net) for row in vehicle.response().tolist()]
+        excess: list[Scalar] = []
+        for motion, wanted, limit, part in (
+            (state.body_velocity(), goal.velocity.norm(), governor.speed, push[:3]),
+            (state.rate, goal.rate.norm(), governor.rate, push[3:]),
+        ):
+            room = OVERSPEED * select(wanted > limit, wanted, limit) - motion.norm()
+            over = dot(part, motion.unit()) - governor.gain * room
+            excess += motion.unit() * select(over > 0.0, over, 0.0)
+        return vehicle.in_range(total(command, [dot(row, excess) for row in self.tuning.trim]))
 
     def advance(self, memory: Memory, command: Scalars) -> Memory:
         vehicle, (state, disturbance, pending) = self.vehicle, memory

@@ -49,5 +49,9 @@ def dot(left: Scalars, right: Scalars) -> Scalar:
     return sum(rest, first)
 
 
+def total(left: Scalars, right: Scalars) -> Scalars:
+    return [a + b for a, b in zip(left, right, strict=True)]
+
+
 def difference(left: Scalars, right: Scalars) -> Scalars:
     return [a - b for a, b in zip(left, right, strict=True)]

@@ -143,5 +143,5 @@ def study(
     table = paper_report.table(records, task.vehicle.turns)
     with replacing(out / "table.md") as scratch:
         scratch.write_text(table, encoding="utf-8")
-    paper_report.draw(records, task.vehicle.name, task.vehicle.turns, out)
+    paper_report.draw(records, task, out)
     return table

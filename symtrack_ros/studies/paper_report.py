@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 
 from symtrack_ros.files import replacing
+from symtrack_ros.learning.mdp.task import Task
 
 Records = list[dict[str, Any]]  # each has a "row" and "curves"
 _TRANSLATION = [  # heading, key, factor
@@ -78,12 +80,15 @@ def _panels(records: Records, title: str, along: str, label: str, keys: dict[str
     return figure
 
 
-def draw(records: Records, title: str, turns: bool, out: Path) -> None:
+def draw(records: Records, task: Task, out: Path) -> None:
+    title, turns = task.vehicle.name, task.vehicle.turns
     learning = _panels(records, title, "steps", "steps of the MDP", _LEARNING)
-    for axes, key in zip(learning.axes, _LEARNING, strict=True):
-        # Early losses are many times the best reward, and would flatten the rest.
-        scale = max(abs(max(max(each["curves"][key]) for each in records)), 1e-3)
-        axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(scale)), linscale=3)
+    for axes, best in zip(learning.axes, (1, task.steps), strict=True):
+        # Early losses are many times the best reward, and on a linear scale would flatten the rest.
+        axes.set_yscale("symlog", linthresh=best, linscale=2)
+        axes.yaxis.set_major_locator(FixedLocator([best * x for x in (-100, -10, -1, 0, 0.5, 1)]))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.set_ylim(top=1.05 * best)
     errors = _panels(records, title, "time", "time, s", dict([*_ERRORS.items()][: 2 + 2 * turns]))
     for axes in errors.axes:
         axes.set_yscale("log")

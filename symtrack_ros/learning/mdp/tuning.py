@@ -5,6 +5,7 @@ from scipy.linalg import solve_discrete_are
 
 from symtrack_ros.control.estimator import Gain
 from symtrack_ros.control.lifted import (
+    Governor,
     LiftedLoop,
     ObserverGains,
     Tuning,
@@ -32,6 +33,7 @@ def lifted_loop(task: Task, reduction: Reduction) -> LiftedLoop:
         output_center=list(reduction.reduce_action(REST, Reference(REST, rest), rest)),
         output_matrix=_output_matrix(task).tolist(),
         reach=task.reach,
+        governor=_governor(task),
         observer=_observer(task),
         trim=(-np.linalg.pinv(vehicle.response(), 1e-9)).tolist(),
         regulator=_regulator(task).tolist(),
@@ -74,6 +76,14 @@ def _output_matrix(task: Task) -> Array:
     _, gains, directions = np.linalg.svd(task.vehicle.response() * half_range, full_matrices=False)
     excess = 1.0 - MOST_RESPONSE / np.maximum(gains, MOST_RESPONSE)
     return half_range[:, None] * (np.eye(len(half_range)) - directions.T * excess @ directions)
+
+
+def _governor(task: Task) -> Governor | None:
+    """Only a weightless vehicle can brake without first turning."""
+    limits = task.vehicle.limits()
+    if task.vehicle.gravity or min(limits.speed, limits.rate) == np.inf:
+        return None
+    return Governor(min(limits.speed, 1e6), min(limits.rate, 1e6), 4.0 / task.response_time)
 
 
 def _observer(task: Task) -> ObserverGains:
