@@ -169,6 +169,30 @@ def test_astrobee_returns_from_afar_with_a_payload_in_a_draught(law):
     assert angle(state.attitude, REST.attitude) < 0.01
 
 
+@pytest.mark.parametrize("missing", ["late", "not finite"])
+def test_astrobee_holds_still_on_odometry_at_a_tenth_of_its_rate(rng, missing):
+    tracker, state, errors = Tracker(load_policy("astrobee")), REST, []
+    for step in range(2500):
+        measured = REST._replace(position=Vec3(math.nan, 0, 0))
+        if step % 10 == 0:
+            measured = state._replace(position=state.position + Vec3(*rng.normal(0, 1e-3, 3)))
+        if step % 10 == 0 or missing == "not finite":
+            command = tracker.step(0.016 * step, measured, Reference(REST, [0.0] * 6))
+        state = ASTROBEE.move(state, command)
+        errors.append(math.dist(state.position, REST.position))
+    assert max(errors) < 0.005
+
+
+def test_a_level_attitude_is_a_yaw():
+    def attitudes(middle):
+        points = [{"yaw": 1.5}, middle, {"yaw": 1.5}]
+        points = [{"position": [x, 0, 1], **keys} for x, keys in enumerate(points)]
+        return plan_mission(Mission(waypoints=points), load_vehicle("crazyflie")).outline()[:, 3:7]
+
+    for middle in {"roll": 0}, {"attitude": [0, 0, 0, -1]}:
+        np.testing.assert_allclose(attitudes(middle), attitudes({"yaw": 0}), atol=1e-9)
+
+
 @pytest.mark.parametrize("name", ["astrobee", "particle"])
 def test_commands_stay_in_range_whatever_comes_in(rng, name):
     policy = load_policy(name)

@@ -6,6 +6,7 @@ import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
 from stable_baselines3 import PPO, SAC
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 from symtrack_ros.control.policy import load_policy
@@ -74,7 +75,8 @@ def test_an_export_predicts_as_stable_baselines_does(tmp_path, rng, learner):
     env = VecNormalize(TrackingVecEnv("symtrack/Quadrotor-v0", 4))
     options = {"n_steps": 32} if learner is PPO else {"buffer_size": 1000}
     model = learner("MlpPolicy", env, learning_rate=0.02, seed=0, **options).learn(128)
-    export_policy(model, env, tmp_path / "p.onnx")
+    model.save(tmp_path / "model")
+    export_policy(learner.load(tmp_path / "model"), env, tmp_path / "p.onnx")
     network = load_policy(tmp_path / "p.onnx").network
     for features in rng.normal(0, 2, (10, 25)).astype("f"):
         expected, _ = model.predict(env.normalize_obs(features), deterministic=True)
@@ -89,7 +91,7 @@ def test_a_torch_module_exports_or_is_refused(tmp_path):
     module = torch.nn.Sequential(
         torch.nn.Linear(6, 8), torch.nn.Dropout(), torch.nn.ELU(), torch.nn.Linear(8, 3)
     )
-    export_policy(module, env, path)
+    export_policy(module, make_vec_env("symtrack/Particle-v0", 2), path)
     assert module.training
     expected = module.eval()(torch.ones(6)).tolist()
     np.testing.assert_allclose(load_policy(path).network([1.0] * 6), expected, atol=1e-6)

@@ -20,7 +20,7 @@ from std_srvs.srv import Trigger
 from support import REST
 from trajectory_msgs.msg import JointTrajectory, MultiDOFJointTrajectory
 
-from symtrack_ros.geometry import Vec3
+from symtrack_ros.geometry import Quaternion, Vec3
 from symtrack_ros.logs import wire
 from symtrack_ros.nodes import messages, runner, runtime
 from symtrack_ros.nodes.graph import Graph, NodeSpec
@@ -181,6 +181,15 @@ def test_the_planner_starts_only_when_asked_and_near_and_then_publishes_ahead(be
     assert "under way" in bench.call(Trigger, "planner/start").message
     bench.until_status("time jumped", lambda: bench.send(500.0))
     assert len(states) == 11
+
+
+def test_a_free_flyer_starts_only_near_the_missions_attitude(bench):
+    bench.start("planner", vehicle="astrobee", mission="inspection")
+    paths = bench.listen(Path, "planned_path", runtime.LATCHED)
+    upside_down = REST._replace(attitude=Quaternion(1.0, 0.0, 0.0, 0.0))
+    bench.until(lambda: paths, lambda: bench.send(100.0, upside_down))
+    assert "turned 3.14 rad" in bench.call(Trigger, "planner/start").message
+    bench.until(lambda: bench.call(Trigger, "planner/start").success, lambda: bench.send(101.0))
 
 
 def test_the_trainer_reports_progress_and_can_be_cancelled_and_resumed(bench, tmp_path):

@@ -76,6 +76,14 @@ def test_damage_is_named(tmp_path, refused, damage, cause):
     assert not (tmp_path / "o").exists()
 
 
+def test_a_changed_limit_is_noticed_though_no_check_reaches_it(tmp_path):
+    model = onnx.load(locate("policy", "astrobee"))
+    edit_metadata(lambda data: data["vehicle"].update(max_speed=2.0))(model)
+    onnx.save(model, tmp_path / "p.onnx")
+    with pytest.raises(SymtrackError, match="metadata has changed"):
+        load_policy(tmp_path / "p.onnx")
+
+
 @pytest.mark.parametrize("data", [b"", b"not a network", SHIPPED.read_bytes()[:9000]], ids=len)
 def test_files_that_are_not_onnx(tmp_path, data):
     (tmp_path / "p.onnx").write_bytes(data)

@@ -42,6 +42,13 @@ def with_world_velocity(state, reference):
     return {**rigid.SE2_R.reduce(state, reference), "velocity": state.velocity}
 
 
+def instead(reduction, key, feature):
+    def reduce(*situation):
+        return {**reduction.reduce(*situation), key: feature(rigid.reduce(*situation)[0])}
+
+    return dataclasses.replace(reduction, reduce=reduce)
+
+
 def stretch(g, state):
     return state._replace(position=state.position * (1.0 + g[0] ** 2))
 
@@ -76,6 +83,20 @@ def stretch(g, state):
 def test_wrong_reductions_are_refused(task, reduction, fault):
     with pytest.raises(SymtrackError, match=fault):
         check_reduction(task.vehicle, reduction, task.costs)
+
+
+@pytest.mark.parametrize(
+    ("key", "feature", "fault"),
+    [
+        ("position_error", lambda seen: list(np.square(seen.position_error)), "leave out"),
+        ("attitude_error", lambda seen: seen.attitude_error.sine_vector(), "leave out"),
+        ("attitude_error", lambda seen: seen.attitude_error[:3], "quaternion's sign"),
+    ],
+    ids=["squared", "sine", "raw quaternion"],
+)
+def test_features_that_confuse_distant_states_are_refused(key, feature, fault):
+    with pytest.raises(SymtrackError, match=fault):
+        check_reduction(ASTROBEE.vehicle, instead(rigid.SE3, key, feature), ASTROBEE.costs)
 
 
 @pytest.mark.parametrize("law", ["network", "geometric"])

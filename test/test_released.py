@@ -2,12 +2,14 @@
 
 import shutil
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.learning import trainer
+from symtrack_ros.learning.mdp.run import MdpRun, Program, learner_for
 from symtrack_ros.learning.settings import Settings
 from symtrack_ros.logs.report import evaluate
 from symtrack_ros.planning.mission import load_mission
@@ -37,3 +39,24 @@ def test_version_1_checkpoint(tmp_path):
     vehicle = load_vehicle(RELEASED / "vehicle-v1.yaml")
     trainer.train(vehicle, out, Settings(steps=60), on_step=reports.append)
     assert [report.step for report in reports] == list(range(51, 61))
+
+
+@pytest.mark.parametrize("kind", ["free_flyer", "particle", "multirotor"])
+def test_version_2_policy(kind):
+    assert load_policy(RELEASED / f"policy-v2-{kind}.onnx").info.vehicle.kind == kind
+
+
+def test_version_1_free_flyer_and_its_mission():
+    vehicle = load_vehicle(RELEASED / "vehicle-v1-free_flyer.yaml")
+    load_policy(RELEASED / "policy-v2-free_flyer.onnx").require_vehicle(vehicle)
+    plan = plan_mission(load_mission(RELEASED / "mission-v1-attitudes.yaml"), vehicle)
+    assert plan.outline()[-1, 3:7] == pytest.approx([0.4416, -0.3417, 0.1867, 0.8083], abs=1e-4)
+
+
+@pytest.mark.parametrize("learner", ["gradient", "ppo"])
+def test_version_1_checkpoint_on_the_mdp(learner):
+    vehicle = load_vehicle("particle")
+    settings = Settings(learner=learner, steps=40, vehicles=16, hidden=4).for_vehicle(vehicle)
+    run = MdpRun(Program(learner_for(vehicle, settings)), range(1), ThreadPoolExecutor())
+    run.restore(RELEASED / f"checkpoint-v1-{learner}.npz")
+    assert (len(run.history), run.actors()[0][0].shape) == (1, (4, 7))

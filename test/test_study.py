@@ -60,7 +60,7 @@ def test_a_study_writes_its_rows_table_plots_and_policies(resumed):
 
 def test_a_finished_study_trains_nothing_again_and_another_is_refused(resumed, refused):
     before = rows_of(resumed)
-    assert main([*STUDY, "--out", str(resumed)]) == 0
+    assert main([*STUDY, "--out", str(resumed), "--seeds", "1"]) == 0
     assert rows_of(resumed) == before
     assert "differs in steps" in refused(*STUDY, "--out", resumed, "--steps", 7)
     assert "differs in vehicle" in refused(*STUDY, "--out", resumed, "--task", "astrobee")

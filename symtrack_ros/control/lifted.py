@@ -99,6 +99,8 @@ def regulator_errors(
 
 
 class LiftedLoop:
+    catches_up = True
+
     def __init__(self, vehicle: Vehicle, reduction: Reduction, tuning: Tuning) -> None:
         self.vehicle, self.reduction, self.tuning = vehicle, reduction, tuning
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from symtrack_ros.geometry import Scalars
 from symtrack_ros.vehicles import Vehicle
 
 METADATA_KEY, INPUT, OUTPUT = "symtrack", "features", "effort"
+CHECKSUM_KEY = "symtrack_sha256"  # of the metadata; release 0.1 wrote none
 MAX_BYTES = 16 << 20
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 
@@ -41,7 +43,8 @@ def load_policy(name_or_path: str | Path, device: str = "cpu") -> Policy:
     """Open a policy file and replay its check. `device` is "cpu" or "cuda"."""
     path = locate("policy", name_or_path)
     session = _open_session(path, device)
-    info = _read_info(path, session.get_modelmeta().custom_metadata_map)
+    metadata = session.get_modelmeta().custom_metadata_map
+    info = _read_info(path, metadata)
     row = np.zeros((1, len(info.features)), np.float32)
     outputs, feed = [OUTPUT], {INPUT: row}
 
@@ -55,7 +58,13 @@ def load_policy(name_or_path: str | Path, device: str = "cpu") -> Policy:
         raise SymtrackError(f"{path} is damaged: it does not run ({_one_line(error)})") from None
     if not intact:
         raise SymtrackError(f"{path} is damaged: it no longer gives the outputs recorded in it")
+    if metadata.get(CHECKSUM_KEY) not in (None, checksum(metadata[METADATA_KEY])):
+        raise SymtrackError(f"{path} is damaged: its metadata has changed since it was written")
     return Policy(path, info, network)
+
+
+def checksum(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _one_line(error: Exception) -> str:

@@ -12,6 +12,8 @@ from symtrack_ros.vehicles.state import Reference, State
 
 
 class RotorLoop:
+    catches_up = False
+
     def __init__(
         self,
         vehicle: Multirotor,

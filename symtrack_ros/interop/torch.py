@@ -16,11 +16,14 @@ from symtrack_ros.learning.mdp.export import describe
 
 
 class _Predictor(torch.nn.Module):
-    """Stable-Baselines3's `predict(deterministic=True)`, behind the model's VecNormalize if any."""
+    """Stable-Baselines3's `predict(deterministic=True)`, behind any VecNormalize."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, env: Any) -> None:
+        from stable_baselines3.common.vec_env import unwrap_vec_normalize
+
         super().__init__()
-        self.policy, self._scaler = model.policy, model.get_vec_normalize_env()
+        self.policy = model.policy
+        self._scaler: Any = unwrap_vec_normalize(env) or model.get_vec_normalize_env()
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         if (scaler := self._scaler) and scaler.norm_obs:
@@ -36,11 +39,13 @@ def export_policy(model: Any, env: Any, path: str | Path, force: bool = False) -
 
     `env` is one of our Gymnasium environments, made as the one that it was trained on.
     """
-    path, environment = Path(path), getattr(getattr(env, "unwrapped", None), "environment", None)
+    inner = getattr(env, "unwrapped", None)
+    inner = inner.envs[0].unwrapped if inner and hasattr(inner, "envs") else inner
+    path, environment = Path(path), getattr(inner, "environment", None)
     if environment is None:
-        raise SymtrackError("give an environment from gymnasium.make, make_vec or TrackingVecEnv")
+        raise SymtrackError("give one of symtrack's environments, in this process")
     refuse_to_overwrite(path, force)
-    module = model if isinstance(model, torch.nn.Module) else _Predictor(model)
+    module = model if isinstance(model, torch.nn.Module) else _Predictor(model, env)
     device = next(module.parameters(), torch.zeros(0)).device
 
     def network(features: Any) -> list[float]:

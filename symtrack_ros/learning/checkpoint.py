@@ -22,7 +22,7 @@ def save(path: Path, identity: dict[str, Any], tree: object) -> None:
 
 
 def restore(path: Path, identity: dict[str, Any], example: Tree) -> Tree:
-    advice = "delete it or pass --force to start again"
+    advice = "delete it to start again"
     expected = json.loads(json.dumps({"format_version": FORMAT_VERSION, **identity}))
     try:
         with np.load(path, allow_pickle=False) as stored:

@@ -50,9 +50,8 @@ def _check_inputs(vehicle: Vehicle) -> list[tuple[State, Reference]]:
         )
 
     rest, span = np.array(vehicle.rest_action()), np.ptp(vehicle.action_range(), axis=0)
-    return [
-        (state(), Reference(state(), (rest + span * near(*0 * rest)).tolist())) for _ in range(4)
-    ]
+    goals = [state(), state(), state(), State.from_tangent(near(30, -40, 9, 0, 0.3, 2.5, *[0] * 6))]
+    return [(state(), Reference(goal, (rest + span * near(*0 * rest)).tolist())) for goal in goals]
 
 
 def model_of(
@@ -91,7 +90,8 @@ def write(path: Path, model: onnx.ModelProto | bytes, info: PolicyInfo, network:
     """`network` is the original of `model`, so that loading the file compares the two."""
     model = onnx.load_from_string(model) if isinstance(model, bytes) else model
     check = Check(inputs=info.check.inputs, outputs=info.replay(network))
-    metadata = _named(info.model_copy(update={"check": check}))
-    helper.set_model_props(model, {policy.METADATA_KEY: json.dumps(metadata)})
+    text = json.dumps(_named(info.model_copy(update={"check": check})))
+    entries = {policy.METADATA_KEY: text, policy.CHECKSUM_KEY: policy.checksum(text)}
+    helper.set_model_props(model, entries)
     with replacing(path) as scratch:
         scratch.write_bytes(model.SerializeToString())

@@ -56,6 +56,9 @@ class PlannerParameters(ForVehicle):
     start_tolerance: float = Field(
         0.3, gt=0, description="m; refuse to start farther than this from the mission's start"
     )
+    start_angle_tolerance: float = Field(
+        0.3, gt=0, description="rad; likewise for the attitude, of a weightless vehicle"
+    )
     horizon: float = Field(1.0, ge=0.3, le=10, description="s of reference to publish ahead")
 
 

@@ -13,12 +13,14 @@ from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory, MultiDOFJointTrajectory
 
 from symtrack_ros.control.stamps import CONVINCING
+from symtrack_ros.geometry import Quaternion
 from symtrack_ros.logs import wire
 from symtrack_ros.nodes import messages, runtime
 from symtrack_ros.nodes.parameters import PlannerParameters
 from symtrack_ros.nodes.runtime import OK, WARN, Status
 from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.plan import plan_mission
+from symtrack_ros.vehicles.state import is_usable
 
 SPACING = 10_000_000  # ns between reference points
 POINTS = 10  # per piece: few, so that reading one never holds a command up for long
@@ -93,11 +95,20 @@ class Planner(Node, runtime.Process):
             return "there is no odometry yet"
         if self._elapsed() < self._plan.duration:
             return "the mission is under way"
-        gap = math.dist(wire.odometry_columns(self._odometry)[:3], self._outline[0][:3])
+        here, there = wire.odometry_columns(self._odometry), self._outline[0]
+        gap, vehicle = math.dist(here[:3], there[:3]), self._plan.vehicle
+        if not is_usable(here):
+            return "the odometry is not finite, or has no attitude"
         if not gap <= self._settings.start_tolerance:
             return (
                 f"the vehicle is {gap:.2f} m from the mission's start, over start_tolerance "
                 f"({self._settings.start_tolerance:g} m)"
+            )
+        angle = (Quaternion(*here[3:7]).inverse() * Quaternion(*there[3:7])).log().norm()
+        if vehicle.turns and not vehicle.gravity and angle > self._settings.start_angle_tolerance:
+            return (
+                f"the vehicle is turned {angle:.2f} rad from the mission's start, over "
+                f"start_angle_tolerance ({self._settings.start_angle_tolerance:g} rad)"
             )
         self._started_at = self._published_to = self._now
         self._waiting_for = ""

@@ -45,19 +45,22 @@ def worst_load(vehicle: Vehicle, derivatives: Floats, limits: Limits) -> Load:
 def require_possible(vehicle: Vehicle, derivatives: Floats) -> None:
     """Refuse a curve that the vehicle could not follow at any speed."""
     state, action = reference_along(vehicle, derivatives)
+    linear, angular = vehicle.accelerations(state, action)
+    pairs, barred = [(linear, Flat.from_derivatives(derivatives).acceleration)], 0.0
     if len(derivatives[0]) > 4 and vehicle.turns:
-        turn = state.attitude.inverse() * attitude_along(derivatives)[0]
-        if turn.log().norm().max() > 1e-6:
+        attitude, _, turning = attitude_along(derivatives)
+        if (state.attitude.inverse() * attitude).log().norm().max() > 1e-6:
             raise SymtrackError(
                 f"the path of {vehicle.name} sets its roll and pitch: give the mission only yaw"
             )
-    linear, angular = vehicle.accelerations(state, action)
-    pairs = [(linear, Flat.from_derivatives(derivatives).acceleration)]
-    if len(derivatives[0]) > 4 and vehicle.turns:
-        pairs.append((angular, attitude_along(derivatives)[2]))
-    for given, wanted in pairs:
-        if (given - wanted).norm().max() > 1e-4 * (wanted.norm().max() + vehicle.gravity) + 1e-8:
-            raise SymtrackError(
-                f"the mission needs a force or torque that {vehicle.name} cannot give: "
-                f"it moves in {', '.join(vehicle.freedoms)}"
-            )
+        pairs.append((angular, turning))
+    if vehicle.turns:
+        barred = np.abs(np.array(state.attitude[:3]).T * (1.0 - np.array(vehicle.free[3:]))).max()
+    if barred > 1e-6 or any(
+        (given - wanted).norm().max() > 1e-4 * (wanted.norm().max() + vehicle.gravity) + 1e-8
+        for given, wanted in pairs
+    ):
+        raise SymtrackError(
+            f"the mission needs a force or torque that {vehicle.name} cannot give: "
+            f"it moves in {', '.join(vehicle.freedoms)}"
+        )

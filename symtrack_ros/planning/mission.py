@@ -11,7 +11,7 @@ import pydantic
 
 from symtrack_ros.assets import locate
 from symtrack_ros.files import Number, Positive, Schema, Triple, read_yaml
-from symtrack_ros.geometry import Quaternion
+from symtrack_ros.geometry import IDENTITY, Quaternion
 
 MAX_WAYPOINTS = 10_000
 MAX_DURATION = 2 * 3600.0  # s
@@ -44,7 +44,15 @@ class Waypoint(Schema):
 
     @property
     def tilts(self) -> bool:
-        return bool(self.attitude or self.pitch or self.roll)
+        x, y, _, _ = self.quaternion() or IDENTITY
+        return math.hypot(x, y) > 1e-9
+
+    def heading(self) -> float | None:
+        """The yaw of a waypoint that does not tilt; None if it is free."""
+        attitude = self.quaternion()
+        if attitude is None or (self.yaw is not None and not self.pitch):
+            return self.yaw
+        return 2 * math.atan2(attitude.z, attitude.w)
 
     def quaternion(self) -> Quaternion | None:
         """None if the attitude is free. Otherwise an angle that is left out is zero."""

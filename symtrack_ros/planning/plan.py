@@ -123,7 +123,7 @@ def _angles(waypoints: list[Waypoint]) -> Floats:
     The first row is never free, and each is the short way round from the one before.
     """
     if not any(waypoint.tilts for waypoint in waypoints):
-        yaws = np.array([[waypoint.yaw] for waypoint in waypoints], float)
+        yaws = np.array([[waypoint.heading()] for waypoint in waypoints], float)
         yaws[0] = np.nan_to_num(yaws[0])
         yaws[~np.isnan(yaws)] = np.unwrap(yaws[~np.isnan(yaws)])
         return yaws

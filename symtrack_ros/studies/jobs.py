@@ -28,27 +28,24 @@ class Outcome(NamedTuple):
 Job = Callable[[Path, Callable[[], bool]], Outcome]
 
 
-def _never() -> bool:
-    return False
-
-
 @contextlib.contextmanager
-def _executor(scheduler: str) -> Iterator[Executor]:
+def _executor(scheduler: str) -> Iterator[tuple[Executor, Any]]:
+    """And an event that its jobs can see."""
     if not scheduler:
         # Compiled code releases the interpreter's lock, so threads fill the cores. BLAS's own
         # threads would halve their speed; Dask turns those off by itself.
         with threadpool_limits(1), ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            yield pool
+            yield pool, threading.Event()
         return
     require_modules("distributed", extra="cluster")
-    from distributed import Client
+    from distributed import Client, Event
 
     try:
         client = Client(scheduler, timeout=CONNECTING)
     except (OSError, ValueError) as error:
         raise SymtrackError(f"no Dask scheduler answers at {scheduler}: {error}") from None
     with client:
-        yield client.get_executor(pure=False)
+        yield client.get_executor(pure=False), Event(client=client)
 
 
 def _claim(out: Path, identity: Mapping[str, Any]) -> None:
@@ -80,19 +77,21 @@ def complete(
     scheduler: str = "",
     on_done: Callable[[str, dict[str, Any]], None] = lambda name, record: None,
 ) -> list[dict[str, Any]]:
-    """Every job's record, in order. Only those that `out` lacks are run."""
+    """Run the jobs that `out` lacks; return every record in it, those of earlier calls too."""
     _claim(out, identity)
-    runs, stopping = out.resolve() / "runs", threading.Event()
-    should_stop = _never if scheduler else stopping.is_set
-    with _executor(scheduler) as pool:
+    runs = out.resolve() / "runs"
+    with _executor(scheduler) as (pool, stopping):
         futures = {
-            pool.submit(job, runs / f"{name}.checkpoint.npz", should_stop): name
+            pool.submit(job, runs / f"{name}.checkpoint.npz", stopping.is_set): name
             for name, job in jobs.items()
             if not (runs / f"{name}.json").exists()
         }
         try:
             for future in as_completed(futures):
-                name, (record, policy) = futures[future], future.result()
+                name, error = futures[future], future.exception()
+                if error and scheduler:
+                    raise SymtrackError(f"a Dask worker failed on {name}: {error!r}") from error
+                record, policy = future.result()
                 with replacing(runs / f"{name}.onnx") as scratch:
                     scratch.write_bytes(policy)
                 write_json(runs / f"{name}.json", record)
@@ -102,4 +101,4 @@ def complete(
             stopping.set()
             for future in futures:
                 future.cancel()
-    return [_read(runs / f"{name}.json") for name in jobs]
+    return [_read(path) for path in sorted(runs.glob("[!.]*.json"))]

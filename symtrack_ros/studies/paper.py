@@ -133,9 +133,10 @@ def study(
         if variant in (variants or known)
     }
     identity = {"study": "paper", "vehicle": vehicle, "references": task.references}
-    identity |= {"task": repr(task[1:]), **settings._asdict()}
+    identity |= {"exact": task.exact, **settings._asdict()}
     records = jobs.complete(todo, identity, out, scheduler, on_done)
-    records.sort(key=lambda record: known.index(record["row"]["variant"]))
+    order = list(dict.fromkeys(known + [record["row"]["variant"] for record in records]))
+    records.sort(key=lambda record: (order.index(record["row"]["variant"]), record["row"]["seed"]))
     write_json(out / "results.json", [record["row"] for record in records])
 
     from symtrack_ros.studies import paper_report  # workers need no matplotlib

@@ -23,7 +23,7 @@ _ROTATION = [
 ]
 _TRAINING = [
     ("Lost, %", "lost_share", 100),
-    ("M steps to half the best return", "steps_to_return", 1e-6),
+    ("M steps to half a perfect return", "steps_to_return", 1e-6),
     ("Seconds", "seconds", 1),
 ]
 _LEARNING = {

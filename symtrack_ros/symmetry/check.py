@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.geometry import Array, Scalars
+from symtrack_ros.geometry import ZERO, Array, Quaternion, Scalars
 from symtrack_ros.geometry.layout import flatten
 from symtrack_ros.symmetry.reduction import Reduction
 from symtrack_ros.vehicles import Vehicle
@@ -14,6 +14,7 @@ from symtrack_ros.vehicles.state import Reference, State
 
 TOLERANCE = 1e-6
 _NUDGE = 1e-5  # for central differences
+Situation = tuple[State, Reference, Scalars]  # s and a
 
 
 class Residuals(NamedTuple):
@@ -29,10 +30,17 @@ class Residuals(NamedTuple):
 _FAULTS = {
     "reward": "the group changes the reward",
     "transitions": "the group does not preserve the transitions",
-    "invariance": "the group changes p(s) or h(s, a)",
+    "invariance": "the group, or a quaternion's sign, changes p(s) or h(s, a)",
     "lift": "the lift does not undo h",
     "sufficiency": "p and h leave out something that the reward or the next state depends on",
 }
+
+
+def _lookalikes(errors: Array) -> list[tuple[Array, Array]]:
+    """Each of the four errors alone, with its negative; and a turn with its supplement."""
+    alone = [errors * (np.arange(12) // 3 == part)[:, None] for part in range(4)]
+    angle = np.linalg.norm(alone[1], axis=0) + 1e-300
+    return [*((error, -error) for error in alone), (alone[1], alone[1] / angle * (np.pi - angle))]
 
 
 def check_reduction(
@@ -53,7 +61,7 @@ def check_reduction(
     point = rng.uniform(-0.8, 0.8, (24 + 2 * len(low), samples))
     following = rng.uniform(low, high, (len(low), samples))  # uᵈ' ~ ρ, the same for s and gs
 
-    def situation(point: Array) -> tuple[State, Reference, Scalars]:
+    def situation(point: Array) -> Situation:
         state, goal = (State.from_tangent(list(part * free)) for part in (point[:12], point[12:24]))
         wanted, action = (low + (high - low) * (0.5 + 0.5 * x) for x in np.split(point[24:], 2))
         return state, Reference(goal, list(wanted)), list(action)
@@ -73,6 +81,11 @@ def check_reduction(
             table(*reduction.reduce(vehicle.move(state, action), after).values()),
         )
 
+    def gaps(first: Situation, second: Situation) -> Array:
+        """(3, samples): how far apart each part of `downstairs` is."""
+        pairs = zip(downstairs(*first), downstairs(*second), strict=True)
+        return np.array([np.abs(one - other).max(axis=0) for one, other in pairs])
+
     state, reference, action = situation(point)
     g = list(rng.normal(0, 2, (reduction.dimension, samples)))
     moved = (
@@ -80,8 +93,11 @@ def check_reduction(
         Reference(reduction.act(g, reference.state), reduction.act_on_action(g, reference.action)),
         reduction.act_on_action(g, action),
     )
-    pairs = zip(downstairs(state, reference, action), downstairs(*moved), strict=True)
-    invariance, reward, transitions = (np.abs(before - after).max() for before, after in pairs)
+    negated = state._replace(attitude=Quaternion(*(-part for part in state.attitude)))
+    invariance, reward, transitions = np.maximum(
+        gaps((state, reference, action), moved),
+        gaps((state, reference, action), (negated, reference, action)),
+    ).max(axis=1)
     lifted = reduction.lift(state, reference, reduction.reduce_action(state, reference, action))
 
     # An invariant p may still be too coarse. Where (p, h) is constant, the rest must be too.
@@ -94,12 +110,21 @@ def check_reduction(
     seen, outcome = np.split(np.nan_to_num((ahead - behind).T / (2 * _NUDGE)), [seen_count], axis=1)
     unexplained = outcome - outcome @ np.linalg.pinv(seen, 1e-7) @ seen
 
+    # That is local. So also try the errors that a lost sign or a sine would confuse.
+    confusion = np.abs(unexplained).max() / np.abs(outcome).max()
+    still = reference._replace(state=reference.state._replace(velocity=ZERO, rate=ZERO))
+    for errors in _lookalikes(point[:12] * free):
+        offsets = (State.from_tangent(list(error)) for error in errors)
+        first, second = ((still.state.offset_by(each), still, action) for each in offsets)
+        seen, *outcomes = gaps(first, second)
+        confusion = np.maximum(confusion, np.max(np.array(outcomes) * (seen < 1e-9)))
+
     residuals = Residuals(
         float(reward),
         float(transitions),
         float(invariance),
         float(np.abs(table(lifted) - table(action)).max()),
-        float(np.abs(unexplained).max() / np.abs(outcome).max()),
+        float(confusion),
     )
     faults = [
         f"{_FAULTS[law]} (by {residual:.2g})"

@@ -59,11 +59,7 @@ def displace(shift: Vec3, rotation_vector: Vec3, state: State) -> State:
 
 
 def _weightless(state: State, reference: Reference) -> Features:
-    """Equation 53, with the twist's error in place of the twist.
-
-    That is the same quotient in other coordinates. In these, a policy carries over to references
-    that are faster than any it was trained on.
-    """
+    """Equation 53, with the twist's error in place of the twist: the same quotient."""
     reduced, _ = reduce(state, reference)
     return {
         **reduced.errors(),

@@ -9,6 +9,7 @@ import numpy as np
 import pydantic
 from numpy.typing import NDArray
 
+from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import ANY_CASE, Number, Positive, Schema, Triple
 from symtrack_ros.geometry import IDENTITY, UP, ZERO, Mat3, Scalar, Scalars, Vec3
 from symtrack_ros.geometry.scalar import clip, dot
@@ -88,6 +89,11 @@ class Vehicle(Schema):
     inertia: Inertia
     delay: Annotated[Number, pydantic.Field(ge=0, le=0.1)]
     control_rate: Annotated[Number, pydantic.Field(ge=20, le=1000)]
+
+    def __new__(cls, **keys: Any) -> Vehicle:
+        if cls is Vehicle:
+            raise TypeError("call the class of a kind, or Vehicle.model_validate")
+        return super().__new__(cls)
 
     def __init_subclass__(cls, kind: str, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -176,7 +182,14 @@ class Vehicle(Schema):
         return [dot(row, (*force, *torque)) for row in mixer]
 
     def rest_action(self) -> Scalars:
-        return self.action_for(REST, (ZERO, ZERO))
+        action = self.action_for(REST, (ZERO, ZERO))
+        for value, (name, (low, high)) in zip(action, self.inputs().items(), strict=True):
+            if not low < value < high:
+                raise SymtrackError(
+                    f"{self.name} rests with {name} at {value:.3g}, which must be strictly inside "
+                    f"its range, {low:g} to {high:g}: make opposed one-way thrusters one input"
+                )
+        return action
 
     def confine(self, state: State) -> State:
         """Without the attitude and rate, for a vehicle that has none."""

@@ -116,7 +116,7 @@ class Ppo:
         return progress.policy.matrices[:-1]
 
     def roll_out(self, progress: Progress, key: Array) -> tuple[Array, Samples, Array]:
-        """The batch afterwards, its samples with the first axis counting them, and their mean reward."""
+        """The batch afterwards, the samples along their first axis, and their mean reward."""
         environment, settings, keys = self.environment, self.settings, jax.random.split(key, 3)
         (*actor, log_deviation), critic = progress.policy.matrices, progress.critic.matrices
         shape = settings.horizon, settings.vehicles

@@ -131,7 +131,7 @@ class MdpRun:
         }
         self._identity = {
             "vehicle": task.vehicle.model_dump(),
-            "task": repr(task[1:]),
+            "exact": task.exact,
             "reduction": learner.environment.reduction,
             "seed": seeds.start,
             "seeds": len(seeds),
