@@ -9,6 +9,7 @@ from scipy.integrate import solve_ivp
 from scipy.spatial.transform import Rotation
 from support import REST, changed, random_state, save
 
+from symtrack_ros.control.kalman import Chain
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.errors import SymtrackError
@@ -181,6 +182,18 @@ def test_astrobee_holds_still_on_odometry_at_a_tenth_of_its_rate(rng, missing):
         state = ASTROBEE.move(state, command)
         errors.append(math.dist(state.position, REST.position))
     assert max(errors) < 0.005
+
+
+def test_the_observer_is_a_kalman_filter(rng):
+    chain, step = Chain(1e-2, 4e-2, 1.0, (1e-4, 1e-3, 1e-2)), np.eye(3) + 0.1 * np.eye(3, k=1)
+    ours, theirs = chain.first_covariance(), np.diag([1e-2, 4e-2, 1.0])
+    for surprises in rng.normal(size=(5, 2, 3)):
+        theirs = step @ theirs @ step.T + np.diag(chain.drift)
+        gain = theirs[:, :2] @ np.linalg.inv(theirs[:2, :2] + np.diag(chain[:2]))
+        theirs -= gain @ theirs[:2]
+        ours, corrections = chain.correct(chain.predict(ours, 0.1), *map(Vec3._make, surprises))
+        np.testing.assert_allclose(ours, theirs, atol=1e-12)
+        np.testing.assert_allclose(corrections, gain @ surprises, atol=1e-12)
 
 
 def test_a_level_attitude_is_a_yaw():

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symtrack_ros.control.estimator import Gain
+from symtrack_ros.control.kalman import Chain
 from symtrack_ros.files import Positive, Schema
-from symtrack_ros.geometry import ZERO, Scalar, Scalars
+from symtrack_ros.geometry import ZERO, Mat3, Scalar, Scalars
 from symtrack_ros.geometry.layout import flatten
 from symtrack_ros.geometry.scalar import clip, difference, dot, select, total
 from symtrack_ros.symmetry import rigid
@@ -23,15 +23,6 @@ from symtrack_ros.vehicles.state import REST, Reference, State
 
 LARGEST_INPUT = 10.0  # in units of `input_scale`
 OVERSPEED = 1.25  # times the limit, or the reference's own speed if that is more
-
-
-class ObserverGains(NamedTuple):
-    position: Gain
-    velocity: Gain
-    acceleration: Gain
-    attitude: Gain
-    rate: Gain
-    angular_acceleration: Gain
 
 
 class Governor(NamedTuple):
@@ -51,7 +42,7 @@ class Tuning(Schema):
     output_matrix: list[list[float]]  # and its change for each unit of effort
     reach: Positive  # m; a farther reference is seen at this distance
     governor: Governor | None
-    observer: ObserverGains
+    observer: tuple[Chain, Chain]  # for translation, and for rotation
     trim: list[list[float]]  # (inputs, 6): the action that cancels a disturbance
     regulator: list[list[float]]  # the geometric law's gains on `regulator_errors`
     regulator_bounds: list[Positive]  # on the four vectors of `Reduced.errors`
@@ -61,6 +52,7 @@ class Memory(NamedTuple):
     state: State
     disturbance: Accelerations
     pending: Pending  # as the nominal actuators would have it
+    covariances: tuple[Mat3, ...]  # for each chain of the observer; none if it is never corrected
 
 
 class Context(NamedTuple):
@@ -99,8 +91,6 @@ def regulator_errors(
 
 
 class LiftedLoop:
-    catches_up = True
-
     def __init__(self, vehicle: Vehicle, reduction: Reduction, tuning: Tuning) -> None:
         self.vehicle, self.reduction, self.tuning = vehicle, reduction, tuning
 
@@ -108,28 +98,26 @@ class LiftedLoop:
         """Take over a vehicle whose actuators are assumed to give the reference action."""
         vehicle = self.vehicle
         pending = vehicle.settled(vehicle.in_range(reference.action), vehicle.period)
-        return Memory(vehicle.confine(state), (ZERO, ZERO), pending)
+        covariances = tuple(chain.first_covariance() for chain in self.tuning.observer)
+        return Memory(vehicle.confine(state), (ZERO, ZERO), pending, covariances)
 
     def correct(self, memory: Memory, measured: State) -> Memory:
-        gains, (state, disturbance, pending) = self.tuning.observer, memory
-        measured = self.vehicle.confine(measured)
-        linear = measured.position - state.position, measured.velocity - state.velocity
-        turn = state.attitude.inverse() * measured.attitude
-        angular = turn.sine_vector(), measured.rate - state.rate
-        state = State(
-            state.position + gains.position(*linear),
-            state.attitude.turned(gains.attitude(*angular)),
-            state.velocity + gains.velocity(*linear),
-            state.rate + gains.rate(*angular),
+        (translation, rotation), measured = self.tuning.observer, self.vehicle.confine(measured)
+        state, (linear, angular), pending, covariances = memory
+        first, (shift, velocity, push) = translation.correct(
+            covariances[0], measured.position - state.position, measured.velocity - state.velocity
         )
-        disturbance = (
-            disturbance[0] + gains.acceleration(*linear),
-            disturbance[1] + gains.angular_acceleration(*angular),
+        second, (turn, rate, twist) = rotation.correct(
+            covariances[1],
+            (state.attitude.inverse() * measured.attitude).sine_vector(),
+            measured.rate - state.rate,
         )
-        return Memory(self.vehicle.confine(state), disturbance, pending)
+        position, attitude = state.position + shift, state.attitude.turned(turn)
+        state = State(position, attitude, state.velocity + velocity, state.rate + rate)
+        return Memory(state, (linear + push, angular + twist), pending, (first, second))
 
     def observe(self, memory: Memory, reference: Reference) -> tuple[Memory, Scalars, Context]:
-        tuning, (state, (linear, angular), pending) = self.tuning, memory
+        tuning, (state, (linear, angular), pending, _) = self.tuning, memory
         disturbance = *state.attitude.matrix().project(linear), *angular
         trim = [dot(row, disturbance) for row in tuning.trim]
         pending = tuple(difference(action, trim) for action in pending)
@@ -179,6 +167,8 @@ class LiftedLoop:
         return vehicle.in_range(total(command, [dot(row, excess) for row in self.tuning.trim]))
 
     def advance(self, memory: Memory, command: Scalars) -> Memory:
-        vehicle, (state, disturbance, pending) = self.vehicle, memory
+        vehicle, (state, disturbance, pending, covariances) = self.vehicle, memory
         pending, action = vehicle.actuate(pending, command, vehicle.period)
-        return Memory(vehicle.move(state, action, disturbance), disturbance, pending)
+        chains = zip(self.tuning.observer, covariances, strict=False)
+        covariances = tuple(chain.predict(each, vehicle.period) for chain, each in chains)
+        return Memory(vehicle.move(state, action, disturbance), disturbance, pending, covariances)

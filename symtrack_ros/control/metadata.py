@@ -28,10 +28,6 @@ Network = Callable[[Sequence[float]], Scalars]  # features to effort
 class Loop(Protocol):
     """One control step, in the order of these methods. Flattened, a memory begins with a state."""
 
-    # Whether a measurement after a gap is to be applied once for each step of that gap. A slow
-    # observer that corrects only once falls behind its own disturbance estimate, and oscillates.
-    catches_up: bool
-
     def begin(self, state: State, reference: Reference) -> Any:
         """The first memory."""
 

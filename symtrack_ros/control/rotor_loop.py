@@ -12,8 +12,6 @@ from symtrack_ros.vehicles.state import Reference, State
 
 
 class RotorLoop:
-    catches_up = False
-
     def __init__(
         self,
         vehicle: Multirotor,

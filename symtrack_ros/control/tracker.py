@@ -39,14 +39,14 @@ class Tracker:
         def begin(state: State, reference: Reference) -> Any:
             return (loop.begin(_shifted(state, 0.0), reference),)
 
-        def correct(memory: Any, state: State, lead: Scalars) -> Any:
-            state, known = vehicle.confine(_shifted(state, lead[0])), flatten(memory)
-            known[:13] = _after_jump(State.from_columns(known[:13]), state).columns()
-            return (loop.correct(unflatten(memory, known), state),)
+        def coast(memory: Any, reference: Reference, lead: Scalars) -> Any:
+            goal = _shifted(reference.state, lead[0])
+            return loop.observe(memory, reference._replace(state=goal))
 
         def sense(memory: Any, state: State, reference: Reference, lead: Scalars) -> Any:
-            reference = reference._replace(state=_shifted(reference.state, lead[0]))
-            return loop.observe(correct(memory, state, lead)[0], reference)
+            state, known = vehicle.confine(_shifted(state, lead[0])), flatten(memory)
+            known[:13] = _after_jump(State.from_columns(known[:13]), state).columns()
+            return coast(loop.correct(unflatten(memory, known), state), reference, lead)
 
         def send(memory: Any, command: Scalars) -> Any:
             return loop.advance(memory, command), command
@@ -60,7 +60,7 @@ class Tracker:
         effort = loop.geometric(seen, context)
         self._hover_command = loop.lift(context, effort)
         self._begin = straight_line(begin, REST, self._hover)
-        self._correct = straight_line(correct, memory, REST, [0.0]) if loop.catches_up else None
+        self._coast = straight_line(coast, memory, self._hover, [0.0])
         self._sense = straight_line(sense, memory, REST, self._hover, [0.0])
         self._geometric = straight_line(lambda *given: (loop.geometric(*given),), seen, context)
         self._send = straight_line(send, memory, self._hover_command)
@@ -71,7 +71,6 @@ class Tracker:
         """Forget the flight so far."""
         self._memory: list[float] = []  # flattened; it begins with the predicted state
         self._command = self._hover_command
-        self._unmeasured = 0  # steps in a row
         self._reference: Sequence[float] = ()
         self._stepped_at = self._called_at = -math.inf
 
@@ -120,22 +119,22 @@ class Tracker:
         memory = self._memory
         for _ in range(steps - 1):
             memory, _ = self._send(memory, self._command)
-        missed, self._unmeasured = self._unmeasured + steps - 1, 0
-        if not is_usable(state):
+        measured = is_usable(state)
+        if not measured:
             if not memory:
                 raise ValueError("no state to start from")
             self.rejected_inputs += 1
-            state, self._unmeasured = memory[: len(state)], missed + 1
-        elif self._correct:
-            for _ in range(min(missed, int(LONGEST_GAP / self.period))):
-                (memory,) = self._correct(memory, state, (lead,))
+            state = memory[: len(state)]
         if reference is None or not is_usable(reference):
             self.rejected_inputs += reference is not None
             reference = self._hover_at(self._reference or state)
         self._reference = reference
         if not memory:
             (memory,) = self._begin(state, reference)
-        memory, seen, context = self._sense(memory, state, reference, (lead,))
+        if measured:
+            memory, seen, context = self._sense(memory, state, reference, (lead,))
+        else:
+            memory, seen, context = self._coast(memory, reference, (lead,))
         effort = self._network(seen) if self._network and math.hypot(*seen) < LARGEST else None
         if effort is None or not math.isfinite(sum(effort)):
             self.fallback_steps += self._network is not None

@@ -53,7 +53,11 @@ class Environment:
         reference = Reference(REST, task.vehicle.rest_action())
         curve = () if self._random else (Curve(*[ZERO] * len(Curve._fields)),)
         truth = () if task.exact else ((REST, reference.action),)
-        self._example = Episode(0.0, 0.0, self.loop.begin(REST, reference), reference, curve, truth)
+        self._example = Episode(0.0, 0.0, self._begin(REST, reference), reference, curve, truth)
+
+    def _begin(self, state: State, reference: Reference) -> Memory:
+        memory = self.loop.begin(state, reference)
+        return memory._replace(covariances=()) if self.task.exact else memory
 
     def episodes(self, batch: Array) -> Episode:
         return unstack_rows(self._example, batch)
@@ -74,7 +78,7 @@ class Environment:
         truth = () if task.exact else ((state, list((1.0 + task.mismatch) ** exponents)),)
         age = jax.random.randint(keys[3], (count,), 0, task.steps).astype(float) * stagger
         curve = tuple(each.delayed(age * vehicle.period) for each in curve)
-        memory = self.loop.begin(state, reference)
+        memory = self._begin(state, reference)
         return stack_rows(Episode(0.0, age, memory, reference, curve, truth), age)
 
     def draw(self, key: Array, steps: int, count: int) -> tuple[Array, Array]:

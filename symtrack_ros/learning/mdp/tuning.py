@@ -3,11 +3,10 @@
 import numpy as np
 from scipy.linalg import solve_discrete_are
 
-from symtrack_ros.control.estimator import Gain
+from symtrack_ros.control.kalman import Chain
 from symtrack_ros.control.lifted import (
     Governor,
     LiftedLoop,
-    ObserverGains,
     Tuning,
     reduced_state,
     regulator_errors,
@@ -86,18 +85,19 @@ def _governor(task: Task) -> Governor | None:
     return Governor(min(limits.speed, 1e6), min(limits.rate, 1e6), 4.0 / task.response_time)
 
 
-def _observer(task: Task) -> ObserverGains:
-    """Steady-state Kalman gains on each axis's pose, rate and unmodelled acceleration."""
-    period, (linear, angular) = task.vehicle.period, authority(task.vehicle)
+def _observer(task: Task) -> tuple[Chain, Chain]:
+    """What the model leaves out is taken to be a share of what the inputs can do."""
+
+    def chain(strength: float, pose_noise: float, rate_noise: float) -> Chain:
+        share = task.vehicle.period / task.response_time
+        pose, rate, acceleration = (share * (k * strength) ** 2 for k in (1e-4, 0.01, 0.1))
+        return Chain(
+            pose_noise**2, rate_noise**2, (0.1 * strength) ** 2, (pose, rate, acceleration)
+        )
+
+    linear, angular = authority(task.vehicle)
     position, attitude, velocity, rate = (level.x for level in TYPICAL_NOISE)
-    transition, measured = np.eye(3) + period * np.eye(3, k=1), np.eye(3, 2)
-    rows = []
-    for strength, noise in (linear, [position, velocity]), (min(angular, 50.0), [attitude, rate]):
-        drift = np.array([1e-4, 0.01, 0.1]) * strength / np.sqrt(task.response_time)
-        error = np.diag(np.square(noise))
-        covariance = solve_discrete_are(transition.T, measured, np.diag(drift**2 * period), error)
-        rows += list(covariance[:, :2] @ np.linalg.inv(covariance[:2, :2] + error))
-    return ObserverGains._make(Gain(*np.repeat(row, 2).tolist()) for row in rows)
+    return chain(linear, position, velocity), chain(min(angular, 50.0), attitude, rate)
 
 
 def _regulator(task: Task) -> Array:
