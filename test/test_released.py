@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from scipy.spatial.transform import Rotation
 
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.learning import trainer
@@ -50,7 +51,8 @@ def test_version_1_free_flyer_and_its_mission():
     vehicle = load_vehicle(RELEASED / "vehicle-v1-free_flyer.yaml")
     load_policy(RELEASED / "policy-v2-free_flyer.onnx").require_vehicle(vehicle)
     plan = plan_mission(load_mission(RELEASED / "mission-v1-attitudes.yaml"), vehicle)
-    assert plan.outline()[-1, 3:7] == pytest.approx([0.4416, -0.3417, 0.1867, 0.8083], abs=1e-4)
+    expected = Rotation.from_euler("xyz", [1.0, -0.8, 0.0])
+    assert Rotation.from_quat(plan.outline()[-1, 3:7]).approx_equal(expected)
 
 
 @pytest.mark.parametrize("learner", ["gradient", "ppo"])

@@ -12,6 +12,7 @@ from symtrack_ros.vehicles.costs import Costs, Errors
 References = Literal["random", "planned"]
 Span = tuple[float, float]
 SLOWEST = 2.5  # s; a weak vehicle gets small errors to correct, and not long episodes
+LENGTHS = 0.05, 0.5  # m, the range of those errors: the least is well above the odometry's noise
 
 
 class Start(NamedTuple):
@@ -83,7 +84,7 @@ def authority(vehicle: Vehicle) -> tuple[float, float]:
 def default_task(vehicle: Vehicle, references: References = "planned") -> Task:
     """Every size follows from what the vehicle can do, so that one recipe serves any."""
     linear, angular = authority(vehicle)
-    length = min(0.5, linear * SLOWEST**2)
+    length = min(max(linear * SLOWEST**2, LENGTHS[0]), LENGTHS[1])
     time = max(math.sqrt(length / linear), math.sqrt(0.5 / angular) * vehicle.turns, 0.4)
     speed, upright = length / time, vehicle.gravity > 0
     start = Start(
