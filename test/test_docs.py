@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from support import symtrack
 
+from symtrack_ros.errors import SymtrackError
 from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.plan import plan_mission
 from symtrack_ros.vehicles.description import load_vehicle
@@ -46,6 +47,12 @@ def test_the_file_examples(tmp_path):
         path.write_text(text)
         flyer = astrobee if "roll" in text else vehicle
         assert plan_mission(load_mission(path), flyer).duration > 1
+
+
+def test_the_check_example():
+    (code,) = blocks("paper.md", "python")
+    with pytest.raises(SymtrackError, match="does not reduce crazyflie"):
+        exec(code, {})
 
 
 def test_the_stable_baselines_example_learns_and_flies(tmp_path, monkeypatch):

@@ -58,12 +58,16 @@ def evaluation_environment(training: Environment) -> Environment:
     return Environment(task, training.reduction)
 
 
+def keys(dataset: int) -> Array:
+    """For the starts, and for the noise. Training never folds this number into a key."""
+    return jax.random.split(jax.random.fold_in(jax.random.key(dataset), 2**32 - 1))
+
+
 def fly(
     environment: Environment, law: Callable[[Array], Array], count: int = FLIGHTS, dataset: int = 0
 ) -> Flights:
     """`law` takes a batch to its efforts. Every policy gets the same flights of a `dataset`."""
-    # Training never folds this number into a key.
-    first, second = jax.random.split(jax.random.fold_in(jax.random.key(dataset), 2**32 - 1))
+    first, second = keys(dataset)
 
     def step(batch: Array, draws: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
         after, reward = environment.step(batch, law(batch), draws)
