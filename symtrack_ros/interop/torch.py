@@ -73,7 +73,7 @@ def _to_onnx(module: torch.nn.Module, features: int, efforts: int, device: torch
     if not fits:
         raise SymtrackError(f"the policy must map (batch, {features}) to (batch, {efforts})")
     with warnings.catch_warnings():
-        # The newer exporter cannot write an opset as old as onnxruntime's in ROS distributions.
+        # This exporter warns that it is deprecated, but the newer one needs onnxscript.
         warnings.simplefilter("ignore")
         torch.onnx.export(
             module,

@@ -132,8 +132,13 @@ def study(
         for variant in known
         if variant in (variants or known)
     }
-    identity = {"study": "paper", "vehicle": vehicle, "references": task.references}
-    identity |= {"exact": task.exact, **settings._asdict()}
+    identity = {
+        "study": "paper",
+        "vehicle": vehicle,
+        "references": task.references,
+        "exact": task.exact,
+        **settings._asdict(),
+    }
     records = jobs.complete(todo, identity, out, scheduler, on_done)
     order = list(dict.fromkeys(known + [record["row"]["variant"] for record in records]))
     records.sort(key=lambda record: (order.index(record["row"]["variant"]), record["row"]["seed"]))
