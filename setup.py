@@ -25,7 +25,7 @@ def shared(folder: str, pattern: str) -> tuple[str, list[str]]:
 
 # onnxruntime and onnxruntime-gpu provide one module, so each is an extra and neither is required.
 CPU = ["onnxruntime>=1.17"]
-REPORT = ["plotly>=5.18", "rosbags>=0.11"]
+REPORT = ["matplotlib", "plotly>=5.18", "rosbags>=0.11"]
 # learning/compiler.py depends on CPU compiler options of this JAX series.
 TRAIN = ["jax>=0.10.2,<0.11", "flatbuffers", "matplotlib", "onnx>=1.15", "rich", "threadpoolctl"]
 PEER_LEARNER = ["stable-baselines3", "torch==2.13.0"]
@@ -50,7 +50,13 @@ setup(
         shared("models", "*.onnx"),
         shared("sim", "*.*"),
     ],
-    install_requires=["numpy>=1.24", "pydantic>=2.7", "ruamel.yaml>=0.17", "scipy>=1.10"],
+    install_requires=[
+        "numpy>=1.24",
+        "piqp>=0.6",
+        "pydantic>=2.7",
+        "ruamel.yaml>=0.17",
+        "scipy>=1.10",
+    ],
     extras_require={
         "cpu": CPU,
         "gpu": ["onnxruntime-gpu>=1.17"],
@@ -64,6 +70,7 @@ setup(
         "ros": ["ros-rclpy[fastrtps]==9.1.2", *(f"ros-{name}" for name in MESSAGES)],
         "test": [
             "pytest",
+            "pytest-xdist",
             "rotorpy==3.0.0",
             "minsnap-trajectories",
             "mcap",

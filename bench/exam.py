@@ -36,7 +36,7 @@ def _mpc_maker(exam: ModuleType, vehicle: str, policy: Path) -> Callable:
         flat = Flat.from_derivatives(
             [[*x, yaw] for x, yaw in zip(columns[:5], [*columns[5:], 0, 0], strict=True)]
         )
-        state, thrusts = reference_from_flat(Model.of(info.vehicle), flat)
+        state, thrusts = reference_from_flat(Model.of(info.vehicle), flat, level_heading=True)
         control = mpc.flying(np.column_stack([*state.columns(), *thrusts]), WEIGHTS[vehicle])
         return lambda t, seen, _: np.array(
             control(

@@ -9,7 +9,7 @@ import numpy as np
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.geometry import Array, Vec3
 from symtrack_ros.planning.mission import Mission
-from symtrack_ros.planning.plan import plan_mission
+from symtrack_ros.planning.planner import plan_mission
 from symtrack_ros.simulation.bullet import BulletVehicle
 from symtrack_ros.vehicles.actions import ActionName
 from symtrack_ros.vehicles.multirotor import Multirotor

@@ -8,7 +8,7 @@ from symtrack_ros.control.policy import load_policy
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.geometry import Vec3
 from symtrack_ros.planning.mission import Mission
-from symtrack_ros.planning.plan import plan_mission
+from symtrack_ros.planning.planner import plan_mission
 from symtrack_ros.simulation.bullet import BulletVehicle
 from symtrack_ros.vehicles import Vehicle
 from symtrack_ros.vehicles.costs import Errors

@@ -16,7 +16,7 @@ from bench.common import ROOT, Rows, in_processes, train
 from symtrack_ros.nodes import isolation, runner
 from symtrack_ros.nodes.graph import Graph, NodeSpec
 from symtrack_ros.planning.mission import load_mission
-from symtrack_ros.planning.plan import plan_mission
+from symtrack_ros.planning.planner import plan_mission
 from symtrack_ros.vehicles.description import load_vehicle
 from symtrack_ros.vehicles.state import State
 

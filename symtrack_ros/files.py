@@ -71,11 +71,15 @@ def _describe(problem: Mapping[str, Any]) -> str:
     return f"{place.lstrip('.')}: {message}" if place else str(message)
 
 
-def read_yaml(schema: type[SchemaT], path: Path) -> SchemaT:
+def read_at_most(path: Path, most_bytes: int) -> bytes:
+    if path.stat().st_size > most_bytes:
+        raise SymtrackError(f"{path}: larger than the limit of {most_bytes >> 20} MiB")
+    return path.read_bytes()
+
+
+def read_yaml(schema: type[SchemaT], path: Path, most_bytes: int = MAX_YAML_BYTES) -> SchemaT:
     """Read YAML 1.2, in which `3e-4` is a number and a repeated key is an error."""
-    if path.stat().st_size > MAX_YAML_BYTES:
-        raise SymtrackError(f"{path}: larger than the limit of {MAX_YAML_BYTES >> 20} MiB")
-    text = path.read_bytes()
+    text = read_at_most(path, most_bytes)
     try:
         data = YAML(typ="safe", pure=True).load(text)
     except MarkedYAMLError as error:

@@ -1,5 +1,6 @@
 """Vehicles, states and helpers that several test files use."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from symtrack_ros.geometry import IDENTITY, ZERO, Quaternion, Vec3
+from symtrack_ros.planning.mission import Mission, Waypoint
+from symtrack_ros.planning.planner import plan_mission
 from symtrack_ros.vehicles.base import Vehicle
 from symtrack_ros.vehicles.description import load_vehicle
 from symtrack_ros.vehicles.state import Reference, State
@@ -54,6 +57,55 @@ def random_state(rng, around=REST, size=1.0):
 
 def hover_reference(vehicle, state=REST):
     return Reference(state, vehicle.hover_thrusts().tolist())
+
+
+def planned(vehicle="crazyflie", **mission):
+    vehicle = load_vehicle(vehicle) if isinstance(vehicle, str) else vehicle
+    return plan_mission(Mission.model_validate(mission), vehicle)
+
+
+def dense(plan):
+    return plan.sample(np.append(np.arange(0, plan.duration, 1e-3), plan.duration))
+
+
+def distance_to_segment(points, start, end):
+    chord = np.subtract(end, start)
+    along = np.clip((points - start) @ chord / (chord @ chord + 1e-30), 0, 1)
+    return np.linalg.norm(points - start - along[:, None] * chord, axis=1)
+
+
+def require_within(plan, mission):
+    """Judge a multirotor's plan by its rows at 1 kHz alone, and return them."""
+    rows, vehicle = dense(plan), plan.vehicle
+    position, velocity, rate, thrusts = rows[:, :3], rows[:, 7:10], rows[:, 10:13], rows[:, 13:]
+
+    def peak(vectors):
+        return np.linalg.norm(vectors, axis=1).max(initial=0)
+
+    assert peak(np.diff(position, axis=0)) <= 1.001e-3 * peak(velocity) + 1e-8
+    assert peak(velocity) <= mission.get("max_speed", np.inf)
+    assert peak(np.diff(velocity, axis=0)) <= 1e-3 * mission.get("max_acceleration", 99)
+    assert peak(rate) <= mission.get("max_rate", 4.0)
+    up = Rotation.from_quat(rows[:, 3:7]).apply([0, 0, 1])[:, 2]
+    assert up.min() >= np.cos(mission.get("max_tilt", np.radians(50)))
+    torques = np.linalg.solve(vehicle.inertia, vehicle.allocation()[1:] @ thrusts.T)
+    assert peak(torques.T) <= mission.get("max_angular_acceleration", 25.0)
+    margin, hover = mission.get("feedback_margin", 0.4), vehicle.hover_thrusts()
+    assert (thrusts >= margin * hover).all()
+    assert (thrusts <= vehicle.max_thrust - margin * (vehicle.max_thrust - hover)).all()
+    if fence := mission.get("geofence"):
+        assert (np.abs(position - position.clip(fence["min"], fence["max"])) <= 1e-7).all()
+    else:
+        assert position[:, 2].min() >= -1e-7
+    waypoints, at = map(Waypoint.model_validate, mission.get("waypoints", ())), 0
+    for before, waypoint in itertools.pairwise(waypoints):
+        gaps = np.linalg.norm(position[at:] - waypoint.position, axis=1)
+        steps = np.flatnonzero(gaps <= 6e-4 * peak(velocity) + 1e-7)[0]
+        if waypoint.corridor:  # a cylinder, which reaches past the ends by its radius
+            off = distance_to_segment(position[at : at + steps], before.position, waypoint.position)
+            assert off.max(initial=0) <= 1.37 * waypoint.corridor + 1e-3 * peak(velocity)
+        at += steps
+    return rows
 
 
 def symtrack(*arguments, **options):

@@ -12,7 +12,7 @@ from support import symtrack
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.planning.mission import load_mission
-from symtrack_ros.planning.plan import plan_mission
+from symtrack_ros.planning.planner import plan_mission
 from symtrack_ros.vehicles.description import load_vehicle
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"

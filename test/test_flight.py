@@ -1,4 +1,4 @@
-"""Whole flights: real rclpy nodes in separate processes, over DDS. These never skip."""
+"""Whole flights: real rclpy nodes in separate processes, over DDS."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,6 +55,14 @@ def test_vehicles_share_a_domain_and_lockstep_does_not_depend_on_load(tmp_path):
         first, second = pool.map(in_namespace, ["left", "right"])
     assert first == second == fly("tour", tmp_path / "alone")
     assert first["position_rmse_m"] < 0.01
+
+
+@pytest.mark.parametrize("name", ["crazyswarm2_figure8", "uav_trajectories_waypoints1"])
+def test_other_tools_files(tmp_path, name):
+    path = Path(__file__).resolve().parents[2] / "shared" / "data" / f"{name}.csv"
+    if not path.exists():
+        pytest.skip("the public data is absent")
+    assert fly(path, tmp_path)["position_rmse_m"] < 0.02
 
 
 def test_rate_commands_in_wind_far_from_the_origin(tmp_path):

@@ -16,7 +16,7 @@ from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Quaternion, Vec3
 from symtrack_ros.interop.rotorpy import PolicyController
 from symtrack_ros.planning.mission import Mission, load_mission
-from symtrack_ros.planning.plan import plan_mission
+from symtrack_ros.planning.planner import plan_mission
 from symtrack_ros.simulation.bullet import BulletVehicle
 from symtrack_ros.vehicles.description import load_vehicle
 from symtrack_ros.vehicles.state import Reference, State

@@ -5,9 +5,11 @@ import os
 import signal
 import time
 
+import numpy as np
 import pytest
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseStamped
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from nav_msgs.msg import Odometry, Path
@@ -25,6 +27,7 @@ from symtrack_ros.logs import wire
 from symtrack_ros.nodes import messages, runner, runtime
 from symtrack_ros.nodes.graph import Graph, NodeSpec
 from symtrack_ros.nodes.parameters import ControllerParameters
+from symtrack_ros.planning.schedule import Schedule
 
 HOVER = 0.03 * 9.81 / 4
 ROTORS = ["rotor_1", "rotor_2", "rotor_3", "rotor_4"]
@@ -181,6 +184,57 @@ def test_the_planner_starts_only_when_asked_and_near_and_then_publishes_ahead(be
     assert "under way" in bench.call(Trigger, "planner/start").message
     bench.until_status("time jumped", lambda: bench.send(500.0))
     assert len(states) == 11
+
+
+def test_the_planner_takes_goals_and_paths_in_flight_without_a_jump(bench):
+    bench.start("planner", vehicle="crazyflie")
+    states = bench.listen(MultiDOFJointTrajectory, "reference", runtime.PIECES)
+    goals = bench.node.create_publisher(PoseStamped, "planner/goal", 1)
+    paths = bench.node.create_publisher(Path, "planner/path", 1)
+    here, now, schedule = REST._replace(position=Vec3(7.0, 0.0, 2.0)), 100.0, Schedule()
+
+    def fly(seconds):
+        """Time waits for the reference, and no piece may change what has been flown."""
+        nonlocal now
+        for _ in range(round(seconds / 0.02)):
+            now += 0.02
+            bench.send(now, here)
+            bench.spin(0.004)
+            while states or not schedule.at(now + 0.5):
+                bench.until(lambda: states, lambda: bench.send(now, here))  # noqa: B023
+                piece = states.pop(0)
+                schedule.add(wire.point_times(piece), wire.reference_columns(piece))
+        return np.array(schedule.at(now))
+
+    def path(*points, frame="world"):
+        return messages.path(Header(frame_id=frame), [[*point, 0, 0, 0, 1.0] for point in points])
+
+    def say(publisher, message):
+        publisher.publish(message)
+        bench.spin(0.3)
+
+    bench.until(lambda: goals.get_subscription_count() and paths.get_subscription_count())
+    bench.until_status("has not been started", lambda: goals.publish(path([1.0] * 3).poses[0]))
+    bench.until(lambda: bench.call(Trigger, "planner/start").success, lambda: bench.send(now, here))
+    np.testing.assert_allclose(fly(0.5)[:3], here.position)
+    say(goals, path([17.0, 0.0, 0.0]).poses[0])  # as RViz sends it
+    row = fly(2.0)
+    np.testing.assert_allclose(row[[2, 7]], [2.0, 1.0], atol=0.2)
+    say(paths, path(row[:3].tolist(), [8.0, 1.0, 2.0], [7.0, 1.0, 1.5]))
+    fly(1.0)
+    say(paths, path([0.0, 0.0, 1.0], frame="map"))
+    bench.until_status("it is in 'map'")
+    say(paths, path([0.0, 0.0, -1.0]))
+    bench.until_status("below the floor")
+    np.testing.assert_allclose(fly(6.0)[:3], [7.0, 1.0, 1.5], atol=1e-6)
+    say(goals, path([-50.0, 1.0, 1.5]).poses[0])
+    assert fly(2.0)[7] < -0.7
+    assert bench.call(Trigger, "planner/stop").success
+    row = fly(3.0)
+    assert (row[0] > 3.5, np.abs(row[7:]).max()) == (True, 0.0)
+    rows = np.array([schedule.at(time) for time in np.arange(100.1, now, 0.01)])
+    assert np.abs(np.diff(rows[:, :3], 2, axis=0)).max() <= 4.0 * 0.01**2
+    assert np.abs(np.diff(rows[:, 10:], axis=0)).max() <= 26.0 * 0.01
 
 
 def test_a_free_flyer_starts_only_near_the_missions_attitude(bench):

@@ -20,7 +20,7 @@ from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.geometry import UP, Quaternion, Vec3
 from symtrack_ros.interop.rotorpy import PolicyController
 from symtrack_ros.planning.mission import load_mission
-from symtrack_ros.planning.plan import plan_mission
+from symtrack_ros.planning.planner import plan_mission
 from symtrack_ros.vehicles import plant
 from symtrack_ros.vehicles.actions import ACTIONS, MAX_RATE
 from symtrack_ros.vehicles.rotors import Model, Surroundings

@@ -1,26 +1,73 @@
-"""Plan a mission for a vehicle, and write its reference states and thrusts as CSV."""
+"""Plan a mission for a vehicle, and write its reference, its polynomials or a picture of it."""
 
 import argparse
 from pathlib import Path
 
+_SUFFIXES = {"out": [".csv"], "polynomials": [".csv"], "preview": [".png", ".svg", ".pdf"]}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("mission", metavar="MISSION", help="a shipped name or a mission file")
+    parser.add_argument(
+        "mission", metavar="MISSION", help="a shipped name, or a YAML, waypoint or polynomial file"
+    )
     parser.add_argument("--vehicle", required=True, help="a shipped name or a vehicle file")
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
+    parser.add_argument("--out", type=Path, metavar="FILE.csv", help="states and inputs")
+    parser.add_argument("--polynomials", type=Path, metavar="FILE.csv", help="for Crazyswarm")
+    parser.add_argument("--preview", type=Path, metavar="FILE.png", help="or .svg, or .pdf")
+    group = parser.add_argument_group(
+        "in place of the mission's own keys", argument_default=argparse.SUPPRESS
+    )
+    group.add_argument("--max-speed", type=float, metavar="M/S")
+    group.add_argument("--max-acceleration", type=float, metavar="M/S2")
+    group.add_argument("--corridor", type=float, metavar="M", help="from each straight line")
+    group.add_argument("--floor", type=float, metavar="Z")
+    corners = "XMIN", "YMIN", "ZMIN", "XMAX", "YMAX", "ZMAX"
+    group.add_argument("--geofence", type=float, nargs=6, metavar=corners)
+    group.add_argument("--closed", action="store_true", help="return to the first waypoint")
+    group.add_argument("--laps", type=int)
 
 
 def run(args: argparse.Namespace) -> None:
-    from symtrack_ros.errors import SymtrackError
-    from symtrack_ros.planning.mission import load_mission
-    from symtrack_ros.planning.plan import plan_mission
+    from symtrack_ros.assets import locate
+    from symtrack_ros.errors import SymtrackError, require_modules
+    from symtrack_ros.files import validate
+    from symtrack_ros.planning import path_files
+    from symtrack_ros.planning.mission import Mission, load_mission
+    from symtrack_ros.planning.planner import plan_mission
     from symtrack_ros.vehicles.description import load_vehicle
 
-    if args.out.suffix.lower() != ".csv":  # or a slip could replace the mission itself
-        raise SymtrackError(f"--out must end in .csv, unlike {args.out}")
-    plan = plan_mission(load_mission(args.mission), load_vehicle(args.vehicle))
-    plan.write_csv(args.out)
-    positions = plan.outline()[:, :3]
-    extent = zip("xyz", positions.min(axis=0), positions.max(axis=0), strict=True)
-    box = ", ".join(f"{axis} {low:.2f} to {high:.2f}" for axis, low, high in extent)
-    print(f"Wrote {args.out}: {plan.duration:.2f} s, within {box} m")
+    mission = load_mission(args.mission)
+    keys = {key: value for key, value in vars(args).items() if key in Mission.model_fields}
+    if "geofence" in keys:
+        keys["geofence"] = {"min": args.geofence[:3], "max": args.geofence[3:]}
+    mission = validate(Mission, dict(mission) | keys, "options")
+    files = [Path(step.file.path) for step in mission.each_step() if step.file]
+    taken = {path.resolve() for path in (locate("mission", args.mission), *files)}
+    outputs = {option: path for option in _SUFFIXES if (path := getattr(args, option))}
+    for option, path in outputs.items():
+        if path.suffix.lower() not in _SUFFIXES[option]:
+            raise SymtrackError(f"--{option} must end in {' or '.join(_SUFFIXES[option])}: {path}")
+        if path.resolve() in taken:
+            raise SymtrackError(f"--{option} would replace {path}, which this command also uses")
+        taken.add(path.resolve())
+    if args.preview:
+        require_modules("matplotlib", extra="report")
+
+    plan = plan_mission(mission, load_vehicle(args.vehicle))
+    low, high = plan.curve.extent().round(2) + 0.0
+    box = ", ".join(f"{axis} {low[i]:.2f} to {high[i]:.2f}" for i, axis in enumerate("xyz"))
+    notes = []
+    if plan.vehicle.gravity and low[2] < 0 and plan.rules.bounds[0, 2] < -1e9:
+        notes.append("It goes below z = 0, and z is up. With a floor, that would be refused")
+    if args.polynomials:
+        pieces = path_files.write_polynomials(args.polynomials, plan.curve)
+        if pieces > path_files.CRAZYFLIE_PIECES:
+            notes.append(f"It has {pieces} pieces; a Crazyflie holds {path_files.CRAZYFLIE_PIECES}")
+    if args.out:
+        plan.write_csv(args.out)
+    if args.preview:
+        from symtrack_ros.planning import preview
+
+        preview.draw(plan, args.preview, mission.name or Path(args.mission).stem)
+    done = f"Wrote {', '.join(map(str, outputs.values()))}" if outputs else "It fits"
+    print(f"{done}: {plan.duration:.2f} s, within {box} m", *notes, sep="\n")

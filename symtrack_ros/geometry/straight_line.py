@@ -12,10 +12,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from symtrack_ros.geometry.layout import flatten, unflatten
 from symtrack_ros.geometry.scalar import Scalar
 
 _DEEPEST = 40  # nested parentheses; Python's parser stops at 200
+_CHOICE = "{} if {} else {}"
+_ON_ARRAYS = {name: getattr(np, name) for name in ("sqrt", "sin", "cos", "tanh", "where")}
+_ON_ARRAYS["atan2"] = np.arctan2
 
 
 class _Tape:
@@ -46,7 +51,7 @@ class _Tape:
         return self.record("atan2({}, {})", y, x)
 
     def where(self, condition: Scalar, chosen: Scalar, other: Scalar) -> _Symbol:
-        return self.record("{} if {} else {}", chosen, condition, other)
+        return self.record(_CHOICE, chosen, condition, other)
 
 
 def _operator(template: str) -> Callable[[_Symbol, Scalar], _Symbol]:
@@ -86,11 +91,14 @@ class _Symbol:
     __lt__, __gt__ = _operator("{} < {}"), _operator("{} > {}")
 
 
-def straight_line(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
+def straight_line(
+    function: Callable[..., Any], *examples: Any, arrays: bool = False
+) -> Callable[..., Any]:
     """`function` on flattened trees: one sequence of floats per argument and per result.
 
     The arguments are shaped like `examples`, and `function` must return a tuple of trees.
-    Only numbers and this file's templates enter the generated source.
+    With `arrays`, it takes NumPy arrays in place of floats. Only numbers and this file's templates
+    enter the generated source.
     """
     tape = _Tape()
     arguments = [
@@ -110,7 +118,10 @@ def straight_line(function: Callable[..., Any], *examples: Any) -> Callable[...,
 
     lines = [f"{', '.join(spell(symbols))}, = a{i}" for i, symbols in enumerate(arguments)]
     for symbol in filter(uses.get, tape.symbols.values()):
-        expression = symbol.template.format(*spell(symbol.operands))
+        choice = arrays and symbol.template == _CHOICE
+        expression = ("where({1}, {0}, {2})" if choice else symbol.template).format(
+            *spell(symbol.operands)
+        )
         if uses[symbol] == 1 and expression.count("(") < _DEEPEST:
             text[symbol] = f"({expression})"
         else:
@@ -118,6 +129,6 @@ def straight_line(function: Callable[..., Any], *examples: Any) -> Callable[...,
             lines.append(f"{symbol.name} = {expression}")
     lines.append("return " + "".join(f"[{', '.join(spell(result))}], " for result in results))
     header = f"def traced({', '.join(f'a{i}' for i in range(len(examples)))}):"
-    scope: dict[str, Any] = dict(vars(math))
+    scope: dict[str, Any] = vars(math) | (_ON_ARRAYS if arrays else {})
     exec("\n    ".join([header, *lines]), scope)
     return scope["traced"]

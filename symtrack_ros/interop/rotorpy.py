@@ -48,7 +48,7 @@ class PolicyController:
         self._k_eta, self._allocation = k_eta, vehicle.allocation()
         model = Model.of(vehicle)
         self._flatness = straight_line(
-            lambda flat: (reference_from_flat(model, flat),),
+            lambda flat: (reference_from_flat(model, flat, level_heading=True),),
             Flat.from_derivatives(np.zeros((5, 4))),
         )
 

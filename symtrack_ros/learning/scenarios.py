@@ -60,7 +60,7 @@ def references(rng: Generator, vehicle: Multirotor, count: int, times: Array) ->
 
     def sample(times: Array) -> Reference:
         flat = Flat.from_derivatives(_waves(amplitude, frequency, phase, times, 5))
-        return reference_from_flat(model, flat)
+        return reference_from_flat(model, flat, level_heading=True)
 
     # Shrink those that leave a heavy vehicle no thrust for feedback.
     hover = vehicle.hover_thrusts()[:, None, None]

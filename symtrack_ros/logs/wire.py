@@ -15,11 +15,14 @@ def seconds(stamp: Any) -> float:
     return float(stamp.sec + 1e-9 * stamp.nanosec)
 
 
+def pose_columns(position: Any, attitude: Any) -> list[float]:
+    return [position.x, position.y, position.z, attitude.x, attitude.y, attitude.z, attitude.w]
+
+
 def _columns(position: Any, attitude: Any, twist: Any) -> list[float]:
     linear, angular = twist.linear, twist.angular
     return [
-        *(position.x, position.y, position.z),
-        *(attitude.x, attitude.y, attitude.z, attitude.w),
+        *pose_columns(position, attitude),
         *(linear.x, linear.y, linear.z),
         *(angular.x, angular.y, angular.z),
     ]

@@ -32,7 +32,7 @@ from symtrack_ros.nodes.parameters import (
     World,
 )
 from symtrack_ros.planning.mission import load_mission
-from symtrack_ros.planning.plan import plan_mission
+from symtrack_ros.planning.planner import plan_mission
 from symtrack_ros.vehicles.description import load_vehicle
 
 SETTLING = 0.5  # s flown after the mission's end
@@ -102,6 +102,7 @@ def simulation(options: SimulationOptions) -> Graph:
         update={"mission": options.mission or policy.info.vehicle.example_mission}
     )
     plan = plan_mission(load_mission(options.mission), policy.info.vehicle)
+    plan.require_rest()
     if options.window and not os.environ.get("DISPLAY"):
         raise SymtrackError("PyBullet's window needs a display, and DISPLAY is not set")
     namespace = options.root()
@@ -110,14 +111,14 @@ def simulation(options: SimulationOptions) -> Graph:
     domain = options.domain or isolation.reserve_domain()
     _clear_flight(out, options.force)
 
-    outline = plan.outline()
+    start = plan.outline(1)[0].tolist()
     simulator = _parameters(
         SimulatorParameters,
         options,
         action=policy.info.action,
-        start=outline[0, :3].tolist(),
-        start_attitude=outline[0, 3:7].tolist(),
-        floor=min(0.0, float(outline[:, 2].min()) - CLEARANCE),
+        start=start[:3],
+        start_attitude=start[3:7],
+        floor=min(0.0, float(plan.curve.extent()[0, 2]) - CLEARANCE),
         duration=plan.duration + SETTLING,
         wait_for="planner,controller,recorder",
     )

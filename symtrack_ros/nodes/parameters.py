@@ -51,7 +51,7 @@ class TrainerParameters(Settings):
 
 
 class PlannerParameters(ForVehicle):
-    mission: str = Field("", description="a shipped mission's name, or a mission file")
+    mission: str = Field("", description="a shipped name or a file; by default it holds still")
     autostart: bool = Field(False, description="start on the first odometry, without ~/start")
     start_tolerance: float = Field(
         0.3, gt=0, description="m; refuse to start farther than this from the mission's start"

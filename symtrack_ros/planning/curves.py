@@ -1,162 +1,129 @@
-"""Smooth curves in position and attitude. Each starts and ends at rest."""
+"""A path in position and attitude, as polynomial pieces of degree 7."""
 
-import itertools
-from typing import Protocol
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial import Polynomial
-from numpy.typing import ArrayLike, NDArray
-from scipy.interpolate import BSpline, make_interp_spline
+from scipy.interpolate import PPoly
+from scipy.special import comb
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-ORDERS = 5  # position to snap
-_SAMPLES_PER_PIECE = 48
-_SAME = 1e-6  # m or rad
+from symtrack_ros.planning.pieces import Floats, hermite, hull, powers, sampler
 
-
-class Curve(Protocol):
-    duration: float  # s
-
-    def derivatives(self, times: Floats) -> Floats:
-        """(ORDERS, 4 or 8, times), within [0, duration]: x, y, z, yaw and perhaps a quaternion.
-
-        The quaternion turns the body after the yaw, and need not have unit length.
-        """
-
-    def survey_times(self) -> Floats:
-        """Times dense enough to show every peak."""
+ORDERS, TERMS = 5, 8  # position to snap; coefficients of a piece
+LEVEL = (0.0, 0.0, 0.0, 1.0)
+# Less than these is rest, and no jump, as files round their coefficients: m, m/s and m/s².
+NEGLIGIBLE = np.array([[2e-3], [0.02], [0.2]])
+_CHUNK = 400  # pieces sampled at once, which then stay in the processor's cache
 
 
-def _smoothest(times: Floats, values: Floats, stops: Flags, degree: int) -> BSpline:
-    """The interpolating spline of odd `degree` that is at rest at both ends and at `stops`."""
-    rest = [(order, 0.0) for order in range(1, (degree + 1) // 2)]
-    ends = [0, *(1 + np.flatnonzero(stops[1:-1])), len(times) - 1]
-    runs = [
-        make_interp_spline(times[a : b + 1], values[a : b + 1], degree, bc_type=(rest, rest))
-        for a, b in itertools.pairwise(ends)
-    ]
-    knots = np.concatenate([runs[0].t, *(run.t[degree + 1 :] for run in runs[1:])])
-    return BSpline(knots, np.concatenate([run.c for run in runs]), degree)
+def as_polynomial(durations: Floats, pieces: Floats) -> PPoly:
+    coefficients = (pieces / powers(durations, pieces.shape[1])).swapaxes(0, 1)[::-1]
+    return PPoly.construct_fast(coefficients.copy(), np.append(0.0, np.cumsum(durations)))
 
 
-def _survey(knots: Floats) -> Floats:
-    """(segments, samples)"""
-    return np.linspace(knots[:-1], knots[1:], _SAMPLES_PER_PIECE, axis=1)
+@dataclass(frozen=True)
+class Curve:
+    """Its columns are x, y, z, yaw and perhaps a quaternion of any length, after the yaw."""
 
+    durations: Floats  # s
+    pieces: Floats  # (pieces, TERMS, 4 or 8), each in its own time
 
-def _within(
-    times: Floats, values: Floats, stopping: Flags, degree: int, low: float, high: float
-) -> BSpline:
-    """`_smoothest`, at rest at both ends of each `stopping` segment and of any that would stray.
+    @staticmethod
+    def through(times: Floats, derivatives: Floats) -> Curve:
+        """From (4 or more orders, columns, times)."""
+        durations = np.diff(times)
+        return Curve(durations, hermite(durations, derivatives[:4].transpose(2, 0, 1)))
 
-    Between two stops the spline is monotonic, so this ends.
-    """
-    while True:
-        stops = np.append(stopping, True) | np.append(True, stopping)
-        spline = _smoothest(times, values, stops, degree)
-        samples = spline(_survey(times))
-        excess = np.maximum(low - samples.min(axis=1), samples.max(axis=1) - high) * ~stopping
-        if excess.max() <= _SAME:
-            return spline
-        stopping = stopping | (excess >= max(0.5 * excess.max(), _SAME))
-
-
-class MinimumSnap:
-    """The least integral of squared snap through timed waypoints (Mellinger and Kumar, 2011).
-
-    That minimiser is the degree-7 interpolating spline, so one banded solve finds it. `angles`
-    are a yaw for each waypoint, or rows of a yaw and a quaternion. They minimise jerk, through only
-    those waypoints at which they are not NaN.
-
-    With uneven times the minimiser can swing a hundred metres wide. So the curve holds still
-    between equal waypoints, and an axis comes to rest wherever it would otherwise leave the
-    waypoints' box by half that box's longest side, or go below a ground that they are above.
-    """
-
-    def __init__(self, times: ArrayLike, positions: ArrayLike, angles: ArrayLike) -> None:
-        self._knots, points, turns = (np.asarray(x, float) for x in (times, positions, angles))
-        self.duration = float(self._knots[-1])
-        self._origin = points[0]  # subtracted, to keep precision far from the world's origin
-        slack = 0.5 * np.ptp(points, axis=0).max()
-        low, high = points.min(axis=0) - slack, points.max(axis=0) + slack
-        if points[:, 2].min() >= 0:
-            low[2] = max(low[2], 0.0)
-        holds = np.linalg.norm(np.diff(points, axis=0), axis=1) < _SAME
-        self._splines = [
-            _within(self._knots, axis, holds, 7, *bounds)
-            for axis, *bounds in zip(
-                (points - self._origin).T, low - self._origin, high - self._origin, strict=True
-            )
-        ]
-        turns = turns.reshape(len(points), -1)
-        given = ~np.isnan(turns[:, 0])
-        steady = np.abs(np.diff(turns[given], axis=0)).max(axis=1) < _SAME
-        # A quaternion gets less room to swing than the yaw, so that it stays far from zero.
-        for column, room in zip(turns[given].T, (1.0, *[0.2] * 4), strict=False):
-            bounds = [column.min() - room, column.max() + room]
-            self._splines.append(_within(self._knots[given], column, steady, 5, *bounds))
-
-    def derivatives(self, times: Floats) -> Floats:
-        result = np.array(
-            [[axis(times, order) for axis in self._splines] for order in range(ORDERS)]
+    @staticmethod
+    def still(pose: Floats, duration: float) -> Curve:
+        return Curve(
+            np.array([duration]), np.pad(pose[None, None], [(0, 0), (0, TERMS - 1), (0, 0)])
         )
-        result[0, :3] += self._origin[:, None]
+
+    @staticmethod
+    def joined(curves: Sequence[Curve]) -> Curve:
+        columns = max(curve.pieces.shape[2] for curve in curves)
+        pieces = np.zeros((sum(len(curve.durations) for curve in curves), TERMS, columns))
+        pieces[:, 0, 4:] = LEVEL[: columns - 4]
+        start = 0
+        for curve in curves:
+            count, _, width = curve.pieces.shape
+            pieces[start : start + count, :, :width] = curve.pieces
+            start += count
+        return Curve(np.concatenate([curve.durations for curve in curves]), pieces)
+
+    @functools.cached_property
+    def polynomial(self) -> PPoly:
+        return as_polynomial(self.durations, self.pieces)
+
+    @property
+    def knots(self) -> Floats:
+        return self.polynomial.x
+
+    @property
+    def duration(self) -> float:
+        return float(self.knots[-1])
+
+    def derivatives(self, times: Floats) -> Floats:
+        """(ORDERS, columns, times). Before and after, the curve rests at its ends."""
+        inside = np.clip(times, 0.0, self.duration)
+        result = np.array([self.polynomial(inside, order).T for order in range(ORDERS)])
+        result[1:, :, np.abs(inside - times) > 1e-9] = 0.0
         return result
 
-    def survey_times(self) -> Floats:
-        return _survey(self._knots).ravel()
+    def motion_at(self, time: float) -> Floats:
+        """(ORDERS, columns)"""
+        return self.derivatives(np.array([time]))[..., 0]
 
+    def ends(self) -> Floats:
+        """(pieces, start and end, position to acceleration, columns)"""
+        return (sampler(TERMS, 3, 2).swapaxes(0, 1) @ self.pieces[:, None]) / powers(
+            self.durations, 3
+        )[:, None]
 
-class Lissajous:
-    """centre + amplitude × sin(frequency × s + phase), for each column of a `Curve`.
+    def rests_at_both_ends(self) -> bool:
+        motion = self.derivatives(self.knots[[0, -1]])[1:3]
+        return bool((np.abs(motion) <= NEGLIGIBLE[1:, None]).all())
 
-    The curve's own clock s eases up to real time over `ramp` seconds, and down again at the end,
-    so the shape is flown exactly and in full. `span` is the total of s.
-    """
+    def sampled(self, samples: int) -> Iterator[Floats]:
+        """(ORDERS, columns, samples, pieces), at even times in each piece, in batches."""
+        basis = sampler(TERMS, ORDERS, samples)[:, None]
+        for start in range(0, len(self.durations), _CHUNK):
+            chunk = slice(start, start + _CHUNK)
+            rates = self.durations[chunk] ** -np.arange(ORDERS, dtype=float)[:, None, None, None]
+            yield basis @ np.ascontiguousarray(self.pieces[chunk].T) * rates
 
-    # s / ramp against t / ramp: its slope rises from 0 to 1 with three continuous derivatives.
-    _EASE = Polynomial([0, 0, 0, 0, 35, -84, 70, -20]).integ()
+    def extent(self) -> Floats:
+        """(2, 3): the least and the most of x, y and z."""
+        points, box = hull(TERMS, 1) @ self.pieces[..., :3], np.zeros((2, 3))
+        for axis, bezier in enumerate(points.transpose(2, 0, 1)):
+            ends = bezier[:, [0, -1]]
+            reaching = ((bezier < ends.min() - 1e-9) | (bezier > ends.max() + 1e-9)).any(axis=1)
+            values = ends.ravel()
+            if reaching.any():  # only those pieces can hold an extreme
+                part = as_polynomial(np.ones(reaching.sum()), self.pieces[reaching][..., [axis]])
+                turns = part.derivative().roots(discontinuity=False, extrapolate=False)[0]
+                turns = turns[np.abs(turns - np.round(turns)) > 1e-9]
+                values = np.append(values, part(turns))
+            box[:, axis] = values.min(), values.max()
+        return box
 
-    def __init__(
-        self,
-        centre: ArrayLike,
-        amplitude: ArrayLike,
-        frequency: ArrayLike,
-        phase: ArrayLike,
-        span: float,
-        ramp: float,
-    ) -> None:
-        self._waves = np.array([centre, amplitude, frequency, phase], float)[..., None]
-        self._ramp = min(ramp, span)
-        self.duration = span + self._ramp
+    def shifted(self, offset: Floats) -> Curve:
+        pieces = self.pieces.copy()
+        pieces[:, 0, :3] += offset
+        return Curve(self.durations, pieces)
 
-    def _eased(self, times: Floats) -> Floats:
-        """A clock that starts at time zero and never stops, and its derivatives."""
-        u = np.clip(times / self._ramp, 0.0, 1.0)
-        clock = np.array([self._EASE.deriv(n)(u) * self._ramp ** (1 - n) for n in range(ORDERS)])
-        clock[0] += np.maximum(times - self._ramp, 0.0)
-        return clock
-
-    def derivatives(self, times: Floats) -> Floats:
-        s, s1, s2, s3, s4 = self._eased(times) - self._eased(times - self.duration + self._ramp)
-        centre, amplitude, frequency, phase = self._waves
-        f0, f1, f2, f3, f4 = (
-            amplitude * frequency**n * np.sin(frequency * s + phase + n * np.pi / 2)
-            for n in range(ORDERS)
-        )
-        return np.array(
-            [
-                centre + f0,
-                f1 * s1,
-                f2 * s1**2 + f1 * s2,
-                f3 * s1**3 + 3 * f2 * s1 * s2 + f1 * s3,
-                f4 * s1**4 + 6 * f3 * s1**2 * s2 + f2 * (3 * s2**2 + 4 * s1 * s3) + f1 * s4,
-            ]
-        )
-
-    def survey_times(self) -> Floats:
-        cycles = self.duration * np.abs(self._waves[2]).max() / (2 * np.pi)
-        ramp = np.linspace(0.0, self._ramp, _SAMPLES_PER_PIECE)
-        whole = np.linspace(0.0, self.duration, _SAMPLES_PER_PIECE * int(cycles + 1))
-        return np.sort(np.concatenate([ramp, whole, self.duration - ramp]))
+    def between(self, start: float, end: float) -> Curve:
+        """That part, from time zero. Both are within the curve."""
+        first = min(int(np.searchsorted(self.knots, start, "right")), len(self.durations)) - 1
+        last = max(int(np.searchsorted(self.knots, end)), first + 1)
+        knots, whole = self.knots[first : last + 1], self.durations[first:last]
+        cut, power = np.clip(knots, start, end), np.arange(TERMS)
+        lead = ((cut[:-1] - knots[:-1]) / whole)[:, None, None]
+        shift = comb(power, power[:, None]) * lead ** np.maximum(power - power[:, None], 0)
+        pieces = shift @ self.pieces[first:last] * powers(np.diff(cut) / whole, TERMS)
+        kept = np.diff(cut) > 1e-12
+        return Curve(np.diff(cut)[kept], pieces[kept])

@@ -1,14 +1,19 @@
 """Differential flatness: from a curve and its derivatives to a vehicle's states and actions.
 
-A multirotor's yaw follows Mellinger and Kumar: the body's y axis is perpendicular to the heading.
+A multirotor's yaw is the turn about its own z axis that follows the shortest tilt from level, which
+is singular only upside down. Mellinger and Kumar's is singular at 90° of pitch.
 Drag, angular drag and translational lift are accounted for; rotor lag is left to the controller.
 """
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
+
+import numpy as np
 
 from symtrack_ros.geometry import UP, ZERO, Array, Mat3, Quaternion, Scalar, Vec3
 from symtrack_ros.geometry.scalar import dot, sin_cos
+from symtrack_ros.geometry.straight_line import straight_line
 from symtrack_ros.vehicles import Multirotor, Vehicle
 from symtrack_ros.vehicles.base import GRAVITY
 from symtrack_ros.vehicles.rotors import Model, Wrench, air_force, resisting_torque, thrusts_for
@@ -76,8 +81,33 @@ def _(vehicle: Multirotor, derivatives: Array) -> Reference:
     return reference_from_flat(Model.of(vehicle), Flat.from_derivatives(derivatives))
 
 
-def reference_from_flat(model: Model, flat: Flat) -> Reference:
-    """A multirotor's. Undefined in free fall, and where the thrust points along the heading."""
+def rows_along(vehicle: Vehicle, columns: int) -> Callable[[Array], Array]:
+    """`reference_along` for NumPy, without the terms that this vehicle's zeros cancel.
+
+    It takes (5, columns, n), and gives a row for each of `STATE_COLUMNS` and each input.
+    """
+    traced = straight_line(
+        lambda derivatives: (reference_along(vehicle, derivatives),),
+        np.zeros((5, columns)).tolist(),
+        arrays=True,
+    )
+
+    def rows(derivatives: Array) -> Array:
+        (values,) = traced([column for order in derivatives for column in order])
+        table = np.empty((len(values), derivatives.shape[2]))
+        for row, value in zip(table, values, strict=True):
+            row[:] = value
+        return table
+
+    return rows
+
+
+def reference_from_flat(model: Model, flat: Flat, level_heading: bool = False) -> Reference:
+    """A multirotor's. Undefined in free fall.
+
+    With `level_heading` the yaw is Mellinger and Kumar's, as in RotorPy: the body's y axis is
+    perpendicular to a heading that stays level. The two differ by about half of roll × pitch.
+    """
     lifting = flat.acceleration._replace(z=flat.acceleration.z + GRAVITY)
     sin, cos = sin_cos(flat.yaw)
     forward, left = Vec3(cos, sin, 0.0), Vec3(-sin, cos, 0.0)
@@ -85,7 +115,9 @@ def reference_from_flat(model: Model, flat: Flat) -> Reference:
     heading = forward, left * turn, left * flat.yaw_acceleration - forward * (turn * turn)
     # Rotors cannot push sideways, so body x is normal to one vector and body y to two.
     normal_to_x, normal_to_y = _forces_across(model, flat, lifting)
-    y_axis = normal_to_y[0].cross(forward).unit()
+    if not level_heading:
+        heading = _tilted(heading, normal_to_y)
+    y_axis = normal_to_y[0].cross(heading[0]).unit()
     x_axis = y_axis.cross(normal_to_x[0]).unit()
     axes = Mat3(x_axis, y_axis, x_axis.cross(y_axis))
 
@@ -107,6 +139,19 @@ def reference_from_flat(model: Model, flat: Flat) -> Reference:
     torque = model.inertia @ angular_acceleration + resisting_torque(model, rate)
     state = State(flat.position, Quaternion.from_matrix(axes), flat.velocity, rate)
     return Reference(state, thrusts_for(model, Wrench(thrust, torque)))
+
+
+def _tilted(heading: _Jet, force: _Jet) -> _Jet:
+    """The heading after the shortest turn from up to `force`, less some multiple of `force`."""
+    (f, f_1, f_2), (b, b_1, b_2) = heading, force
+    size = b.norm()
+    size_1 = b.dot(b_1) / size
+    size_2 = (b_1.dot(b_1) + b.dot(b_2) - size_1 * size_1) / size
+    reach, reach_1, reach_2 = size + b.z, size_1 + b_1.z, size_2 + b_2.z
+    dip = f.dot(b) / reach
+    dip_1 = (f_1.dot(b) + f.dot(b_1) - dip * reach_1) / reach
+    bend = f_2.dot(b) + 2.0 * (f_1.dot(b_1) - dip_1 * reach_1) + f.dot(b_2) - dip * reach_2
+    return f._replace(z=-dip), f_1._replace(z=-dip_1), f_2._replace(z=-bend / reach)
 
 
 def _forces_across(model: Model, flat: Flat, lifting: Vec3) -> tuple[_Jet, _Jet]:

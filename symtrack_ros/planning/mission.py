@@ -9,16 +9,29 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from symtrack_ros.assets import locate
-from symtrack_ros.files import Number, Positive, Schema, Triple, read_yaml
-from symtrack_ros.geometry import IDENTITY, Quaternion
+from symtrack_ros.assets import locate, user_path
+from symtrack_ros.files import ANY_CASE, Number, Positive, Schema, Triple, read_yaml
+from symtrack_ros.geometry import IDENTITY, UP, Quaternion, Scalars
 
-MAX_WAYPOINTS = 10_000
-MAX_DURATION = 2 * 3600.0  # s
+MAX_WAYPOINTS = 20_000  # in a whole mission, laps included; a polynomial piece counts as one
+MAX_STEPS = 200
+MAX_DURATION = 24 * 3600.0  # s
 MAX_CYCLES = 10_000  # of any one Lissajous axis, over the whole mission
+MAX_MISSION_BYTES = 4 << 20
 Coordinate = Annotated[Number, pydantic.Field(ge=-1e8, le=1e8)]
 Swing = Annotated[Number, pydantic.Field(ge=-2.5, le=2.5)]
 Point = tuple[Coordinate, Coordinate, Coordinate]
+Rate = Annotated[Number, pydantic.Field(ge=-1e4, le=1e4)] | None
+Rates = tuple[Rate, Rate, Rate] | None  # an axis that is None is free
+Seconds = Annotated[Number, pydantic.Field(ge=0, le=MAX_DURATION)]
+Length = Annotated[Number, pydantic.Field(ge=1e-3, le=1e6)]
+
+
+def _short_for(key: str) -> pydantic.BeforeValidator:
+    """A bare value stands for that key, and `true` for no keys."""
+    return pydantic.BeforeValidator(
+        lambda x: {} if x is True else x if isinstance(x, dict | Schema) else {key: x}
+    )
 
 
 class Waypoint(Schema):
@@ -27,7 +40,22 @@ class Waypoint(Schema):
     pitch: Coordinate | None = None  # rad, after the yaw
     roll: Coordinate | None = None  # rad, after the pitch
     attitude: tuple[Number, Number, Number, Number] | None = None  # a quaternion, xyzw
-    time: Annotated[Number, pydantic.Field(ge=0, le=MAX_DURATION)] | None = None  # s
+    time: Seconds | None = None  # of arrival
+    velocity: Rates = None  # m/s
+    acceleration: Rates = None  # m/s²
+    jerk: Rates = None  # m/s³
+    yaw_rate: Rate = None  # rad/s
+    hold: Seconds | None = None  # at rest here; 0 only stops
+    corridor: Length | None = None  # m from the straight line, on the way here
+
+    @staticmethod
+    def at(pose: Scalars) -> Waypoint:
+        """From x, y, z, yaw and perhaps a quaternion that follows the yaw."""
+        x, y, z, yaw, *turn = map(float, pose)
+        if not turn:
+            return Waypoint(position=(x, y, z), yaw=yaw)
+        attitude = Quaternion.exp(UP * yaw) * Quaternion(*turn).normalized()
+        return Waypoint(position=(x, y, z), attitude=attitude)
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -40,19 +68,26 @@ class Waypoint(Schema):
             raise ValueError("give either 'attitude' or yaw, pitch and roll")
         if self.attitude and not 0.95 < math.hypot(*self.attitude) < 1.05:
             raise ValueError("'attitude' must be a unit quaternion, in the order x, y, z, w")
+        if self.hold is not None and (
+            self.yaw_rate
+            or any(any(x or ()) for x in (self.velocity, self.acceleration, self.jerk))
+        ):
+            raise ValueError("a waypoint with 'hold' is at rest, so its derivatives are zero")
         return self
 
     @property
     def tilts(self) -> bool:
+        if not (self.attitude or self.pitch or self.roll):
+            return False
         x, y, _, _ = self.quaternion() or IDENTITY
         return math.hypot(x, y) > 1e-9
 
     def heading(self) -> float | None:
         """The yaw of a waypoint that does not tilt; None if it is free."""
-        attitude = self.quaternion()
-        if attitude is None or (self.yaw is not None and not self.pitch):
+        if self.yaw is not None and not self.pitch:
             return self.yaw
-        return 2 * math.atan2(attitude.z, attitude.w)
+        attitude = self.quaternion()
+        return None if attitude is None else 2 * math.atan2(attitude.z, attitude.w)
 
     def quaternion(self) -> Quaternion | None:
         """None if the attitude is free. Otherwise an angle that is left out is zero."""
@@ -63,50 +98,158 @@ class Waypoint(Schema):
         return Quaternion.from_euler(self.roll or 0.0, self.pitch or 0.0, self.yaw or 0.0)
 
 
-class LissajousPath(Schema):
+class Figure(Schema):
+    """A periodic path, entered and left along itself."""
+
     center: Point = (0.0, 0.0, 1.0)  # m
+    period: Annotated[Number, pydantic.Field(ge=0.1, le=MAX_DURATION)] | None = None  # s per lap
+    laps: Annotated[Number, pydantic.Field(ge=0.01, le=MAX_CYCLES)] = 1.0
+    yaw: Coordinate | None = None  # rad
+    ramp: Annotated[Number, pydantic.Field(ge=0.1)] = 3.0  # s from rest to full speed, and back
+
+
+class LissajousPath(Figure):
     amplitude: Point  # m
     cycles: Triple  # per lap
     phase: Triple = (0.0, 0.0, 0.0)  # rad
-    period: Annotated[Number, pydantic.Field(ge=0.1, le=MAX_DURATION)]  # s per lap
-    laps: Annotated[Number, pydantic.Field(ge=0.01)] = 1.0
-    yaw: Coordinate = 0.0  # rad
     yaw_amplitude: Coordinate = 0.0  # rad, swung once per lap
     pitch_amplitude: Swing = 0.0  # rad, likewise
     roll_amplitude: Swing = 0.0  # rad, a quarter of a lap ahead
-    ramp: Annotated[Number, pydantic.Field(ge=0.1)] = 3.0  # s from rest to full speed, and back
+
+
+class Circle(Figure):
+    radius: Length = 1.0  # m
+    clockwise: bool = False  # as seen from above
+    facing: Annotated[Literal["fixed", "forward", "center"], ANY_CASE] = "fixed"
+
+
+class FigureEight(Figure):
+    length: Length = 2.0  # m, along x
+    width: Length | None = None  # m, along y; by default half the length
+
+
+class Takeoff(Schema):
+    height: Length = 1.0  # m above where it begins
+    speed: Positive = 0.5  # m/s at most
+
+
+class Landing(Schema):
+    ground: Coordinate | None = None  # m; by default where it took off, or else the floor
+    speed: Positive = 0.4  # m/s at most
+
+
+class PathFile(Schema):
+    path: Annotated[str, pydantic.Field(min_length=1)]
+    relative: bool = False  # moved so that it begins where the vehicle is
+    timescale: Annotated[Number, pydantic.Field(ge=1e-3, le=1e6)] = (
+        1.0  # of polynomials; 2 is slower
+    )
+
+
+class Box(Schema):
+    min: Point  # m
+    max: Point
 
     @pydantic.model_validator(mode="after")
-    def _check_size(self) -> LissajousPath:
-        if self.laps * max(1.0, *map(abs, self.cycles)) > MAX_CYCLES:
-            raise ValueError(f"more than the limit of {MAX_CYCLES} cycles in all")
+    def _check_order(self) -> Box:
+        if any(low > high for low, high in zip(self.min, self.max, strict=True)):
+            raise ValueError("'min' must not exceed 'max' in any of x, y and z")
         return self
 
 
-class Mission(Schema):
+KINDS = ("waypoints", "file", "lissajous", "circle", "figure_eight", "takeoff", "land", "hold")
+_Waypoints = Annotated[list[Waypoint], pydantic.Field(min_length=1, max_length=MAX_WAYPOINTS)]
+
+
+def require_increasing(waypoints: list[Waypoint]) -> None:
+    """A first waypoint with no time is at zero."""
+    timed = [(0, waypoints[0].time or 0.0)]
+    timed += [(index, w.time) for index, w in enumerate(waypoints) if index and w.time is not None]
+    for (_, earlier), (index, later) in itertools.pairwise(timed):
+        if later < earlier + 0.999e-3:
+            raise ValueError(f"waypoint {index + 1}: times must increase, by 1 ms or more")
+
+
+class Step(Schema):
+    """One of `KINDS`, from rest to rest."""
+
+    waypoints: _Waypoints | None = None
+    file: Annotated[PathFile, _short_for("path")] | None = None
+    lissajous: LissajousPath | None = None
+    circle: Annotated[Circle, _short_for("radius")] | None = None
+    figure_eight: Annotated[FigureEight, _short_for("length")] | None = None
+    takeoff: Annotated[Takeoff, _short_for("height")] | None = None
+    land: Annotated[Landing, _short_for("ground")] | None = None
+    hold: Annotated[Seconds, pydantic.Field(ge=1e-3)] | None = None
+
+    closed: bool = False  # these three are for waypoints
+    laps: Annotated[int, pydantic.Field(ge=1, le=MAX_WAYPOINTS)] = 1
+    corridor: Length | None = None  # m
+    max_speed: Positive | None = None  # m/s
+    max_acceleration: Positive | None = None  # m/s²
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _accept_bare_kind(cls, data: Any) -> Any:
+        """`land`, or `land:` with nothing after it, takes the defaults."""
+        data = {data: None} if isinstance(data, str) else data
+        if not isinstance(data, dict) or any(
+            data.get(kind) is not None for kind in (*KINDS, "steps")
+        ):
+            return data
+        return data | {kind: {} for kind in KINDS[3:-1] if kind in data}
+
+    @pydantic.model_validator(mode="after")
+    def _check_kind(self) -> Step:
+        kinds = [kind for kind in (*KINDS, "steps") if kind in type(self).model_fields]
+        if len(given := [kind for kind in kinds if getattr(self, kind) is not None]) != 1:
+            hint = f", not {' and '.join(given)}: list several under 'steps'" if given else ""
+            raise ValueError(f"give exactly one of {', '.join(kinds)}{hint}")
+        if (self.closed or self.laps > 1) and not (self.waypoints or self.file):
+            raise ValueError(f"'closed' and 'laps' are for waypoints, and not beside '{given[0]}'")
+        if self.waypoints:
+            require_increasing(self.waypoints)
+        return self
+
+    @property
+    def figure(self) -> Figure | None:
+        return self.lissajous or self.circle or self.figure_eight
+
+    @property
+    def begins_anywhere(self) -> bool:
+        return bool(self.takeoff or self.land or self.hold or (self.file and self.file.relative))
+
+    def found_from(self, folder: Path) -> Any:
+        """With its file's path taken from that folder."""
+        if not self.file:
+            return self
+        path = str(folder / user_path(self.file.path))
+        return self.model_copy(update={"file": self.file.model_copy(update={"path": path})})
+
+
+class Mission(Step):
     """docs/missions.md describes each key."""
 
     format_version: Literal[1] = 1
     name: str = ""
-    waypoints: (
-        Annotated[list[Waypoint], pydantic.Field(min_length=1, max_length=MAX_WAYPOINTS)] | None
-    ) = None
-    lissajous: LissajousPath | None = None
-    max_speed: Positive | None = None  # m/s
-    max_acceleration: Positive | None = None  # m/s²
+    steps: Annotated[list[Step], pydantic.Field(min_length=1, max_length=MAX_STEPS)] | None = None
+    start: Waypoint | None = None
+    floor: Coordinate | None = None  # m
+    geofence: Box | None = None
+    max_rate: Positive | None = None  # rad/s
+    max_angular_acceleration: Positive | None = None  # rad/s²
+    max_tilt: Annotated[Number, pydantic.Field(gt=0, le=2.6)] | None = None  # rad
+    feedback_margin: Annotated[Number, pydantic.Field(ge=0, le=0.95)] = 0.4
 
-    @pydantic.model_validator(mode="after")
-    def _check_path(self) -> Mission:
-        if (self.waypoints is None) == (self.lissajous is None):
-            raise ValueError("a mission has either 'waypoints' or 'lissajous'")
-        times = [point.time for point in self.waypoints or () if point.time is not None]
-        if times and len(times) != len(self.waypoints or ()):
-            raise ValueError("give a time to every waypoint or to none")
-        for index, (earlier, later) in enumerate(itertools.pairwise(times), 1):
-            if later < earlier + 1e-3:
-                raise ValueError(f"waypoints[{index}]: times must increase, by 1 ms or more")
-        return self
+    def each_step(self) -> list[Step]:
+        return self.steps or [self]
 
 
 def load_mission(name_or_path: str | Path) -> Mission:
-    return read_yaml(Mission, locate("mission", name_or_path))
+    """A shipped mission, a YAML file, or a table of waypoints or of polynomials."""
+    path = locate("mission", name_or_path)
+    if path.suffix.lower() in (".csv", ".tsv"):
+        return Mission(file=PathFile(path=str(path)))
+    mission = read_yaml(Mission, path, MAX_MISSION_BYTES).found_from(path.parent)
+    steps = mission.steps and [step.found_from(path.parent) for step in mission.steps]
+    return mission.model_copy(update={"steps": steps})

@@ -81,6 +81,7 @@ class Vehicle(Schema):
     freedoms: ClassVar[tuple[str, ...]] = FREEDOMS  # the ways in which it can be made to move
     action: ClassVar[str] = "wrench"  # what the inputs are called as a whole
     example_mission: ClassVar[str] = "tour"
+    firm_limits: ClassVar[bool] = True  # or a mission may raise `limits`, and not only lower them
 
     format_version: Literal[1] = 1
     kind: Annotated[str, ANY_CASE]

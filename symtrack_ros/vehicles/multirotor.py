@@ -30,6 +30,7 @@ class Multirotor(Vehicle, kind="multirotor"):
     gravity: ClassVar[float] = GRAVITY
     action: ClassVar[str] = "rotors"
     example_mission: ClassVar[str] = "figure_eight"
+    firm_limits: ClassVar[bool] = False  # they are what policies are trained for
 
     rotors: Annotated[tuple[Rotor, ...], pydantic.Field(max_length=16)]
     max_thrust: Positive

@@ -1,0 +1,2 @@
+# Straight down from where the vehicle is, to z = 0.
+land: true

@@ -1,0 +1,2 @@
+# Straight up from where the vehicle is.
+takeoff: 1.0

@@ -1,0 +1,194 @@
+"""Paths in tables: waypoints, and the polynomials of Crazyswarm and uav_trajectories."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.files import validate
+from symtrack_ros.planning.curves import NEGLIGIBLE, TERMS, Curve
+from symtrack_ros.planning.mission import (
+    MAX_DURATION,
+    MAX_WAYPOINTS,
+    Waypoint,
+    require_increasing,
+)
+from symtrack_ros.planning.pieces import Floats, powers
+from symtrack_ros.tables import Table, read_table, write_table
+
+MAX_BYTES = 16 << 20
+CRAZYFLIE_PIECES = 31  # that fit in its 4 KiB of trajectory memory
+POLYNOMIAL_COLUMNS = ["duration"] + [
+    f"{axis}^{power}" for axis in ("x", "y", "z", "yaw") for power in range(TERMS)
+]
+_VECTORS = {
+    "position": ("x", "y", "z"),
+    "velocity": ("vx", "vy", "vz"),
+    "acceleration": ("ax", "ay", "az"),
+    "jerk": ("jx", "jy", "jz"),
+    "attitude": ("qx", "qy", "qz", "qw"),
+}
+_LENGTHS, _SECONDS = {"m": 1.0, "cm": 0.01, "mm": 0.001}, {"s": 1.0, "sec": 1.0, "ms": 0.001}
+_DEGREE = math.pi / 180
+_ANGLES = {"rad": 1.0, "radians": 1.0, "deg": _DEGREE, "degrees": _DEGREE, "°": _DEGREE}
+_UNITS: dict[str, dict[str, float]] = {
+    **dict.fromkeys([*_VECTORS["position"], "corridor"], _LENGTHS),
+    **dict.fromkeys(["time", "hold"], _SECONDS),
+    **dict.fromkeys(["yaw", "pitch", "roll"], _ANGLES),
+    **{key: {"m/s": 1.0} for key in _VECTORS["velocity"]},
+    **{key: {"m/s2": 1.0, "m/s²": 1.0} for key in _VECTORS["acceleration"]},
+    **{key: {"m/s3": 1.0, "m/s³": 1.0} for key in _VECTORS["jerk"]},
+    **{key: {} for key in _VECTORS["attitude"]},
+    "yaw_rate": {"rad/s": 1.0, "deg/s": _DEGREE},
+}
+_ALIASES = {"t": "time", "timestamp": "time", "psi": "yaw", "px": "x", "py": "y", "pz": "z"}
+_LABELS = {"", "id", "index", "n", "no", "number", "name", "label", "waypoint", "wp", "point"}
+_LABELS |= {"comment", "comments", "note", "notes", "description"}
+
+
+def read_path(path: Path) -> list[Waypoint] | Curve:
+    table = read_table(path, MAX_WAYPOINTS, MAX_BYTES)
+    used = [
+        c for c in range(max(map(len, table.rows))) if any(any(r[c : c + 1]) for r in table.rows)
+    ]
+    if len(used) >= len(POLYNOMIAL_COLUMNS) or any("^" in name for name in table.header):
+        return _polynomials(table, used)
+    return _waypoints(table, used)
+
+
+def _words(name: str) -> list[str]:
+    return [word for word in re.split(r"[\s_()\[\]#.^]+", name.lower()) if word]
+
+
+def _meaning(table: Table, name: str) -> tuple[str, float]:
+    """A heading's key, or "" for a label; and the factor from its unit to SI."""
+    words = [word for word in _words(name) if word not in ("pos", "position")]
+    for count in 2, 1:
+        key, unit = "_".join(words[:count]), "".join(words[count:])
+        units = {"": 1.0} | _UNITS.get(key := _ALIASES.get(key, key), {})
+        if key in _UNITS and unit in units:
+            return key, units[unit]
+    if set(words) <= _LABELS:
+        return "", 1.0
+    raise SymtrackError(
+        f"{table.path}: the column {name!r:.40} is unknown, or its unit is. "
+        f"The columns are {', '.join(_UNITS)}, and a name or a comment"
+    )
+
+
+def _waypoints(table: Table, used: list[int]) -> list[Waypoint]:
+    if sum(bool({"x", "y", "z", "px", "py", "pz"} & set(_words(n))) for n in table.header) > 1:
+        names = [table.header[c] if c < len(table.header) else "" for c in used]
+    elif len(used) == 3 and not any(map(_is_heading, table.header)):
+        names = list("xyz")
+    else:
+        raise SymtrackError(
+            f"{table.path} has {len(used)} columns, and no header with x, y and z: "
+            "name the columns in a first line, such as x,y,z,yaw or t,x,y,z"
+        )
+    meanings = {c: _meaning(table, name) for c, name in zip(used, names, strict=True)}
+    for column, name in zip(used, names, strict=True):
+        if not name and column > used[0]:
+            row = next(i for i, row in enumerate(table.rows) if any(row[column : column + 1]))
+            raise table.error(row, f"column {column + 1} has no heading")
+    columns = [column for column in used if meanings[column][0]]
+    keys, factors = zip(*(meanings[column] for column in columns), strict=True)
+    if len(set(keys)) < len(keys) or not set("xyz") <= set(keys):
+        raise SymtrackError(f"{table.path}: it needs x, y and z, and no column twice")
+    values = table.numbers(columns) * factors
+    if "time" in keys:  # which may be a date's
+        values[:, keys.index("time")] -= np.nan_to_num(values[0, keys.index("time")]) * (
+            len(values) > 1
+        )
+    for key, column, name in zip(
+        keys, values.T, (names[used.index(c)] for c in columns), strict=True
+    ):
+        if (
+            _UNITS[key] is _ANGLES
+            and len(_words(name)) == 1
+            and (np.abs(column) > 4 * math.pi).any()
+        ):
+            raise SymtrackError(
+                f"{table.path}: {key} reaches {np.nanmax(np.abs(column)):g}, which looks like "
+                f"degrees: head the column {key}_deg or {key}_rad"
+            )
+    waypoints = []
+    for index, row in enumerate(values.tolist()):
+        given: dict[str, Any] = {key: x for key, x in zip(keys, row, strict=True) if x == x}
+        for vector, parts in _VECTORS.items():
+            if vector == "position" or not given.keys().isdisjoint(parts):
+                given[vector] = [given.pop(part, None) for part in parts]
+        if None in given["position"]:
+            raise table.error(index, "x, y or z is missing")
+        waypoints.append(validate(Waypoint, given, f"{table.path}, line {table.lines[index]}"))
+    try:
+        require_increasing(waypoints)
+    except ValueError as error:
+        raise SymtrackError(f"{table.path}: {error}") from None
+    return waypoints
+
+
+def _is_heading(cell: str) -> bool:
+    """A word or two, as a title's cells are not. Such a column may not be in metres, or z up."""
+    return 0 < len(_words(cell)) <= 2
+
+
+def _polynomials(table: Table, used: list[int]) -> Curve:
+    names = ["".join(name.lower().split()).lstrip("#") for name in table.header]
+    if set(POLYNOMIAL_COLUMNS) <= set(names):
+        used = [names.index(name) for name in POLYNOMIAL_COLUMNS]
+    values = table.numbers(used)
+    counts = np.isfinite(values).sum(axis=1)
+    if (wrong := counts != len(POLYNOMIAL_COLUMNS)).any() or len(used) != len(POLYNOMIAL_COLUMNS):
+        raise table.error(
+            int(wrong.argmax()),
+            f"a polynomial piece is a duration and 8 coefficients for each of x, y, z and yaw: "
+            f"33 numbers, and not {counts[wrong.argmax()]}",
+        )
+    durations = values[:, 0]
+    if (wrong := (durations < 1e-6) | (durations > MAX_DURATION)).any():
+        raise table.error(int(wrong.argmax()), f"a duration of {durations[wrong.argmax()]:g} s")
+    pieces = values[:, 1:].reshape(-1, 4, TERMS).swapaxes(1, 2) * powers(durations, TERMS)
+    if (wrong := ~(np.abs(pieces) <= 1e9).all(axis=(1, 2))).any():
+        raise table.error(int(wrong.argmax()), "its coefficients are too large")
+    turns = np.round((pieces[:-1, :, 3].sum(axis=1) - pieces[1:, 0, 3]) / math.tau)
+    pieces[1:, 0, 3] += math.tau * np.cumsum(turns)
+    curve = Curve(durations, pieces)
+    ends = curve.ends()
+    jumps = np.abs(ends[1:, 0] - ends[:-1, 1])
+    for piece, order, column in np.argwhere(jumps > NEGLIGIBLE)[:1]:
+        name = f"{('', 'rate of ', 'acceleration of ')[order]}{('x', 'y', 'z', 'yaw')[column]}"
+        size = jumps[piece, order, column]
+        raise table.error(piece + 1, f"the {name} jumps by {size:.3g} from the piece before")
+    return curve
+
+
+def write_polynomials(path: Path, curve: Curve) -> int:
+    """Return the number of pieces. Where there are too many for a Crazyflie, some are merged."""
+    if curve.pieces.shape[2] > 4:
+        raise SymtrackError("Crazyswarm's polynomials cannot hold a roll or a pitch")
+    knots = curve.knots
+    while len(knots) - 1 > CRAZYFLIE_PIECES and len(fewer := _thinned(curve, knots)) < len(knots):
+        knots = fewer
+    if len(knots) - 1 <= CRAZYFLIE_PIECES < len(curve.durations):
+        curve = Curve.through(knots, curve.derivatives(knots))
+    coefficients = (curve.pieces / powers(curve.durations, TERMS)).swapaxes(1, 2)
+    rows = np.column_stack([curve.durations, coefficients.reshape(len(coefficients), -1)])
+    write_table(path, POLYNOMIAL_COLUMNS, [rows])
+    return len(rows)
+
+
+def _thinned(curve: Curve, knots: Floats) -> Floats:
+    """Without every other knot, where that moves the path by under 0.1 mm, and 0.02 m/s²."""
+    for parity in 1, 2:
+        kept = np.ones(len(knots), bool)
+        kept[parity:-1:2] = False
+        times = np.linspace(knots[kept][:-1], knots[kept][1:], 16).ravel()
+        merged = Curve.through(knots[kept], curve.derivatives(knots[kept]))
+        errors = np.abs(merged.derivatives(times) - curve.derivatives(times))[[0, 2]].max(axis=1)
+        close = (errors < [[1e-4], [0.02]]).all(axis=0).reshape(16, -1).all(axis=0)
+        knots = knots[kept | ~close[(np.cumsum(kept) - 1).clip(max=len(close) - 1)]]
+    return knots

@@ -1,0 +1,59 @@
+"""Polynomial pieces in their own time, 0 to 1: arrays of (pieces, ascending powers, columns)."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import comb, perm
+
+Floats = NDArray[Any]  # NumPy's stubs lose the type in most reductions
+Flags = NDArray[np.bool_]
+
+
+@functools.cache
+def sampler(terms: int, orders: int, samples: int) -> Floats:
+    """(orders, samples, terms): from coefficients to derivatives at even times, ends included."""
+    power, order = np.arange(terms), np.arange(orders)[:, None, None]
+    time = np.linspace(0.0, 1.0, samples)[:, None]
+    return perm(power, order) * time ** np.maximum(power - order, 0)
+
+
+@functools.cache
+def from_ends(orders: int) -> Floats:
+    """From the derivatives at the start and then those at the end, to coefficients."""
+    return np.linalg.inv(np.concatenate(sampler(2 * orders, orders, 2).swapaxes(0, 1)))
+
+
+@functools.cache
+def energy(order: int) -> Floats:
+    """The quadratic form of the integral of that derivative squared, for degree 2 order − 1."""
+    power = np.arange(2 * order)
+    factors = perm(power, order)
+    return np.outer(factors, factors) / np.maximum(power[:, None] + power - 2 * order + 1, 1)
+
+
+@functools.cache
+def hull(terms: int, parts: int) -> Floats:
+    """From coefficients to the Bézier points of equal parts, whose convex hull holds the piece."""
+    power = np.arange(terms)
+    to_bezier = comb(power[:, None], power) / comb(terms - 1, power)
+    starts = sampler(terms, terms, parts + 1).swapaxes(0, 1)[:-1]
+    points = to_bezier @ (starts / (perm(power, power) * float(parts) ** power)[:, None])
+    return np.concatenate([points[0, :1], *points[:, 1:]])
+
+
+def powers(durations: Floats, terms: int) -> Floats:
+    """(pieces, terms, 1): times a coefficient in seconds, this gives one in the piece's time."""
+    return (durations[:, None] ** np.arange(terms, dtype=float))[..., None]
+
+
+def hermite(durations: Floats, derivatives: Floats) -> Floats:
+    """The pieces between knots that have these (knots, orders, columns) derivatives."""
+    orders = derivatives.shape[1]
+    scale = powers(durations, orders)
+    ends = np.concatenate([derivatives[:-1] * scale, derivatives[1:] * scale], axis=1)
+    ends[:, [0, orders]] -= derivatives[:-1, :1]  # keeps precision far from the origin
+    pieces = from_ends(orders) @ ends
+    pieces[:, 0] = derivatives[:-1, 0]
+    return pieces

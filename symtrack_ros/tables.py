@@ -1,0 +1,93 @@
+"""Tables of numbers in text files, as programs write them and as spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pydantic_core
+from numpy.typing import NDArray
+
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.files import read_at_most, replacing
+
+_DELIMITERS = "\t;|, "  # the first that parts a line's numbers; a comma may also be a decimal mark
+_NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
+_NUMBERS = re.compile(_NUMBER)
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")  # a thousand times more in English
+
+
+class Table(NamedTuple):
+    path: Path
+    header: list[str]  # the last line of text above the numbers, if there is one
+    rows: list[list[str]]
+    lines: list[int]  # where each row is in the file
+
+    def error(self, row: int, problem: str) -> SymtrackError:
+        return SymtrackError(f"{self.path}, line {self.lines[row]}: {problem}")
+
+    def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
+        """(rows, columns). An empty cell is NaN."""
+        cells = [[row[c] if c < len(row) else "" for c in columns] for row in self.rows]
+        for index, row in enumerate(cells):
+            for cell in row:
+                if cell and not _NUMBERS.fullmatch(cell):
+                    raise self.error(index, f"{cell!r:.40} is not a number")
+        marked = [(i, cell) for i, row in enumerate(cells) for cell in row if "," in cell]
+        points = any("." in cell for row in cells for cell in row)
+        if marked and (points or all(_GROUPED.fullmatch(cell) for _, cell in marked)):
+            index, cell = marked[0]
+            raise self.error(
+                index, f"the comma in {cell} may mark decimals or thousands: use a decimal point"
+            )
+        return np.array([[float(x.replace(",", ".") or "nan") for x in row] for row in cells])
+
+
+def read_table(path: Path, most_rows: int, most_bytes: int) -> Table:
+    """Skips titles, empty rows and # comments. The rows begin at the first with three numbers."""
+    try:
+        text = read_at_most(path, most_bytes).decode("utf-8-sig").replace("−", "-")
+    except UnicodeDecodeError:
+        raise SymtrackError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from None
+    lines = io.StringIO(text, newline=None).readlines()
+
+    def cells(line: str, delimiter: str) -> list[str]:
+        try:
+            row = next(
+                csv.reader([line.strip(" \n")], delimiter=delimiter, skipinitialspace=True), []
+            )
+        except csv.Error as error:
+            raise SymtrackError(f"{path} is not a CSV file: {error}") from None
+        row = [cell.strip() for cell in row]
+        return row[: max((index + 1 for index, cell in enumerate(row) if cell), default=0)]
+
+    def is_numbers(row: list[str]) -> bool:
+        count = sum(bool(_NUMBERS.fullmatch(cell)) for cell in row)
+        return count >= 3 and 2 * count >= sum(map(bool, row))
+
+    filled = [(n, line) for n, line in enumerate(lines, 1) if line.strip(_DELIMITERS + '"\n')]
+    live = [(n, line) for n, line in filled if not line.lstrip().startswith("#")]
+    starts = ((n, d) for n, line in live[:50] for d in _DELIMITERS if is_numbers(cells(line, d)))
+    first, delimiter = next(starts, (0, ""))
+    if not first:
+        raise SymtrackError(f"{path}: no row of three or more numbers was found")
+    body = [(n, line) for n, line in live if n >= first]
+    if len(body) > most_rows:
+        raise SymtrackError(f"{path}: over the limit of {most_rows} rows")
+    above = [(n, cells(line.lstrip("#"), delimiter)) for n, line in filled if n < first]
+    for n, row in above:  # a damaged first row must not pass for a title
+        if (n, lines[n - 1]) in live[:50] and row and _NUMBERS.fullmatch(row[0]):
+            raise SymtrackError(f"{path}, line {n}: expected three or more numbers")
+    header = next((row for _, row in reversed(above) if len(row) >= 3), [])
+    return Table(path, header, [cells(line, delimiter) for _, line in body], [n for n, _ in body])
+
+
+def write_table(path: Path, header: Sequence[str], blocks: Iterable[NDArray[np.float64]]) -> None:
+    """Each number in the fewest digits that read back as it."""
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(",".join(header).encode() + b"\n")
+        for block in blocks:  # JSON's writer is several times as fast as NumPy's
+            file.write(pydantic_core.to_json(block.tolist())[2:-2].replace(b"],[", b"\n") + b"\n")

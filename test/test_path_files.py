@@ -1,0 +1,115 @@
+"""Waypoint and polynomial tables."""
+
+import numpy as np
+import pytest
+from support import planned, save
+
+from symtrack_ros.cli.main import main
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.planning.mission import MAX_WAYPOINTS, load_mission
+from symtrack_ros.planning.path_files import read_path, write_polynomials
+from symtrack_ros.planning.planner import plan_mission
+from symtrack_ros.vehicles.description import load_vehicle
+
+CRAZYFLIE = load_vehicle("crazyflie")
+
+
+def read(tmp_path, text):
+    path = tmp_path / "trajet é.csv"
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_path(path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,0,1\n1.5,-2,1.25",
+        "\ufeffX,Y,Z\r\n0,0,1\r\n\r\n1.5,-2,1.25\r\n,,\r\n",
+        "Flight of 3 May;;\n;;\nx [m];y [m];z [m]\n0;0;1\n1,5;-2;1,25\n",
+        "0;0;1\r1,5;\u22122;1,25\r",
+        '"0","0","1"\n"1,5","-2","1,25"\n',
+        "# x y z\n0  0  1\n# the gate\n 1.5 -2 125e-2\n",
+        "0, 0, 1,\n1.5, -2, 1.25,\n",
+        "name\tz\tpos_x\ty_cm\tnotes\nhome\t1\t0\t0\ngate, left\t1.25\t1.5\t-200\tmind it\n",
+        ",x,y,z\n0,0,0,1\n1,1.5,-2,1.25\n",
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, text):
+    assert [w.position for w in read(tmp_path, text)] == [(0, 0, 1), (1.5, -2, 1.25)]
+
+
+def test_further_columns_and_empty_cells(tmp_path):
+    text = (
+        "t,x,y,z,Yaw (deg),vx,hold\n1700000000,0,0,1,90,,\n,1,0,1,,0.5,\n1700000008,2,0,1,-180,,2\n"
+    )
+    first, second, third = read(tmp_path, text)
+    assert (first.time, second.time, third.time, third.hold) == (0, None, 8, 2)
+    assert (first.yaw, second.yaw, second.velocity) == (np.pi / 2, None, (0.5, None, None))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no row of three"),
+        ("0,0\n1,1\n", "no row of three"),
+        ("0,0,1,0\n1,0,1,2\n", "4 columns, and no header"),
+        ("lat,lon,alt\n48.1,11.5,500\n", "no header with x, y and z"),
+        ("0,0,1\n1,O,1\n", "line 2: 'O' is not a number"),
+        ("0,O,1\n1,0,1\n", "line 1: expected three"),
+        ("x,y,z\n0,0,1\n1,,1\n", "line 3: x, y or z is missing"),
+        ("x,y,z\n0,0,1\n1,5,0,1\n", "line 3: column 4 has no heading"),
+        ("x,y,z,speed\n0,0,1,2\n", "'speed' is unknown"),
+        ("x (ft),y (ft),z (ft)\n0,0,1\n", "or its unit is"),
+        ("x,y,z,yaw\n0,0,1,90\n", "looks like degrees"),
+        ("0;0;1\n1,500;0;1\n", "line 2: the comma in 1,500"),
+        ("t,x,y,z\n1,0,0,1\n1,1,0,1\n", "must increase"),
+        ("x,y,z\n0,0,1\n".encode("utf-16"), "save it as CSV UTF-8"),
+        ("0,0,1\n" * (MAX_WAYPOINTS + 1), "over the limit"),
+        ("1" + ",0" * 32 + "\n1" + ",0" * 31, "line 2: a polynomial piece"),
+        ("1" + ",0" * 32 + "\n1,0.5" + ",0" * 31, "line 2: the x jumps by 0.5"),
+        ("-1" + ",0" * 32, "a duration of -1"),
+    ],
+    ids=lambda value: repr(value)[:24],
+)
+def test_bad_tables_get_a_message(tmp_path, text, cause):
+    with pytest.raises(SymtrackError, match=cause):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize("mission", ["tour", "figure_eight", "circle"])
+def test_polynomials_are_crazyswarms_and_read_back(tmp_path, mission):
+    path, plan = tmp_path / "p.csv", plan_mission(load_mission(mission), CRAZYFLIE)
+    assert main(["plan", mission, "--vehicle", "crazyflie", "--polynomials", str(path)]) == 0
+    rows = np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(33))
+    assert len(rows) <= 31
+    middles = np.cumsum(rows[:, 0]) - rows[:, 0] / 2
+    values = [
+        [np.polyval(axis[::-1], row[0] / 2) for axis in row[1:].reshape(4, 8)] for row in rows
+    ]
+    np.testing.assert_allclose(values, plan.curve.polynomial(middles), atol=1e-4)
+    again, times = plan_mission(load_mission(path), CRAZYFLIE), np.linspace(0, plan.duration, 999)
+    np.testing.assert_allclose(again.sample(times)[:, :3], plan.sample(times)[:, :3], atol=1e-4)
+
+
+def test_a_step_moves_and_slows_a_file_beside_the_mission(tmp_path):
+    curve = planned(waypoints=[[0, 0, 0], [1, 1, 0]]).curve
+    write_polynomials(tmp_path / "hop.csv", curve)
+
+    def plan(**keys):
+        steps = ["takeoff", {"file": {"path": "hop.csv", "relative": True, **keys}}]
+        return plan_mission(load_mission(save(tmp_path / "m.yaml", {"steps": steps})), CRAZYFLIE)
+
+    np.testing.assert_allclose(plan().outline()[-1, :3], [1, 1, 1], atol=1e-9)
+    with pytest.raises(SymtrackError, match=r"step 2: too fast .* segment \d") as no:
+        plan(timescale=0.3)
+    factor = float(str(no.value).split()[-1])
+    assert plan().duration - plan(timescale=factor).duration == pytest.approx(
+        (1 - factor) * curve.duration
+    )
+
+
+def test_a_plan_never_replaces_its_own_table(tmp_path, refused):
+    path = tmp_path / "w.csv"
+    path.write_text("0,0,1\n1,0,1\n")
+    assert "would replace" in refused("plan", path, "--vehicle", "crazyflie", "--out", path)
+    assert path.read_text() == "0,0,1\n1,0,1\n"
