@@ -19,7 +19,7 @@ demo: .venv/has-demo
 	$(BIN)/symtrack fly figure_eight --policy $(DEMO)/policy.onnx --out $(DEMO) --force
 
 test: .venv/has-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist loadfile
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

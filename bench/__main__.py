@@ -15,6 +15,7 @@ NAMES = (
     "learner",
     "paper",
     "free_flyers",
+    "planning",
     "simulator",
     "step",
     "latency",

@@ -1,3 +1,3 @@
 """Symmetry-reduced trajectory tracking for multirotors."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

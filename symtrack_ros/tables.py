@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from symtrack_ros.files import read_at_most, replacing
 _DELIMITERS = "\t;|, "  # the first that parts a line's numbers; a comma may also be a decimal mark
 _NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
 _NUMBERS = re.compile(_NUMBER)
+_COMMENT = re.compile(r" *#(?![A-Z/0]+[!?]|N/A)")  # and not a spreadsheet's #REF!
+_UNIT = re.compile(r"[(\[]?(-|[cm]?m|m?s|rad|deg|°|\w+/\S+?)?[)\]]?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")  # a thousand times more in English
 
 
@@ -69,7 +72,7 @@ def read_table(path: Path, most_rows: int, most_bytes: int) -> Table:
         return count >= 3 and 2 * count >= sum(map(bool, row))
 
     filled = [(n, line) for n, line in enumerate(lines, 1) if line.strip(_DELIMITERS + '"\n')]
-    live = [(n, line) for n, line in filled if not line.lstrip().startswith("#")]
+    live = [(n, line) for n, line in filled if not _COMMENT.match(line)]
     starts = ((n, d) for n, line in live[:50] for d in _DELIMITERS if is_numbers(cells(line, d)))
     first, delimiter = next(starts, (0, ""))
     if not first:
@@ -79,9 +82,12 @@ def read_table(path: Path, most_rows: int, most_bytes: int) -> Table:
         raise SymtrackError(f"{path}: over the limit of {most_rows} rows")
     above = [(n, cells(line.lstrip("#"), delimiter)) for n, line in filled if n < first]
     for n, row in above:  # a damaged first row must not pass for a title
-        if (n, lines[n - 1]) in live[:50] and row and _NUMBERS.fullmatch(row[0]):
+        numbers = [bool(_NUMBERS.fullmatch(cell)) for cell in row]
+        if not _COMMENT.match(lines[n - 1]) and (any(numbers[:1]) or sum(numbers) > 1):
             raise SymtrackError(f"{path}, line {n}: expected three or more numbers")
-    header = next((row for _, row in reversed(above) if len(row) >= 3), [])
+    *_, names, header = [[], [], *(row for _, row in above if len(row) >= 3)]
+    if names and all(_UNIT.fullmatch(cell) for cell in header):
+        header = [f"{name} {unit}" for name, unit in zip_longest(names, header, fillvalue="")]
     return Table(path, header, [cells(line, delimiter) for _, line in body], [n for n, _ in body])
 
 

@@ -1,5 +1,7 @@
 import os
 
+os.environ["OMP_NUM_THREADS"] = "1"  # each worker has one core; before NumPy and torch load
+
 import numpy as np
 import pytest
 
@@ -11,7 +13,9 @@ from symtrack_ros.nodes import isolation
 @pytest.fixture(scope="session", autouse=True)
 def confined(tmp_path_factory):
     """Every node stays on this machine, and nothing is written to the user's home."""
-    scratch = tmp_path_factory.mktemp("home")
+    scratch = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share what they compile
+        scratch = scratch.parent
     environment = isolation.confined_environment(isolation.reserve_domain())
     os.environ.clear()
     os.environ.update(environment, XDG_CACHE_HOME=str(scratch), ROS_HOME=str(scratch))

@@ -49,6 +49,13 @@ def test_the_file_examples(tmp_path):
         assert plan_mission(load_mission(path), flyer).duration > 1
 
 
+def test_the_planner_examples():
+    names = {}
+    exec("".join(blocks("planner.md", "python")), names)
+    assert names["arrivals"][-1] == 8
+    assert names["halt"].duration < names["onward"].duration
+
+
 def test_the_check_example():
     (code,) = blocks("paper.md", "python")
     with pytest.raises(SymtrackError, match="does not reduce crazyflie"):

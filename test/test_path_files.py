@@ -31,6 +31,7 @@ def read(tmp_path, text):
         "# x y z\n0  0  1\n# the gate\n 1.5 -2 125e-2\n",
         "0, 0, 1,\n1.5, -2, 1.25,\n",
         "name\tz\tpos_x\ty_cm\tnotes\nhome\t1\t0\t0\ngate, left\t1.25\t1.5\t-200\tmind it\n",
+        "x,y,z\n[m],[cm],[m]\n0,0,1\n1.5,-200,1.25\n",
         ",x,y,z\n0,0,0,1\n1,1.5,-2,1.25\n",
     ],
 )
@@ -58,6 +59,7 @@ def test_further_columns_and_empty_cells(tmp_path):
         ("0,O,1\n1,0,1\n", "line 1: expected three"),
         ("x,y,z\n0,0,1\n1,,1\n", "line 3: x, y or z is missing"),
         ("x,y,z\n0,0,1\n1,5,0,1\n", "line 3: column 4 has no heading"),
+        ("x,y,z\n0,0,1\n#REF!,0,1\n", "line 3: '#REF!' is not a number"),
         ("x,y,z,speed\n0,0,1,2\n", "'speed' is unknown"),
         ("x (ft),y (ft),z (ft)\n0,0,1\n", "or its unit is"),
         ("x,y,z,yaw\n0,0,1,90\n", "looks like degrees"),

@@ -46,7 +46,7 @@ _UNITS: dict[str, dict[str, float]] = {
 }
 _ALIASES = {"t": "time", "timestamp": "time", "psi": "yaw", "px": "x", "py": "y", "pz": "z"}
 _LABELS = {"", "id", "index", "n", "no", "number", "name", "label", "waypoint", "wp", "point"}
-_LABELS |= {"comment", "comments", "note", "notes", "description"}
+_LABELS |= {"comment", "comments", "note", "notes", "remark", "remarks", "description"}
 
 
 def read_path(path: Path) -> list[Waypoint] | Curve:
