@@ -25,7 +25,8 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")  # a thousand times more in En
 
 class Table(NamedTuple):
     path: Path
-    header: list[str]  # the last line of text above the numbers, if there is one
+    headers: list[list[str]]  # each way to read a line above the numbers as one, likeliest first
+    has_headings: bool  # whether a line has a cell of text for each column, as a title has not
     rows: list[list[str]]
     lines: list[int]  # where each row is in the file
 
@@ -80,15 +81,22 @@ def read_table(path: Path, most_rows: int, most_bytes: int) -> Table:
     body = [(n, line) for n, line in live if n >= first]
     if len(body) > most_rows:
         raise SymtrackError(f"{path}: over the limit of {most_rows} rows")
-    above = [(n, cells(line.lstrip("#"), delimiter)) for n, line in filled if n < first]
-    for n, row in above:  # a damaged first row must not pass for a title
-        numbers = [bool(_NUMBERS.fullmatch(cell)) for cell in row]
-        if not _COMMENT.match(lines[n - 1]) and (any(numbers[:1]) or sum(numbers) > 1):
-            raise SymtrackError(f"{path}, line {n}: expected three or more numbers")
-    *_, names, header = [[], [], *(row for _, row in above if len(row) >= 3)]
-    if names and all(_UNIT.fullmatch(cell) for cell in header):
-        header = [f"{name} {unit}" for name, unit in zip_longest(names, header, fillvalue="")]
-    return Table(path, header, [cells(line, delimiter) for _, line in body], [n for n, _ in body])
+    rows, headers, has_headings = [cells(line, delimiter) for _, line in body], [], False
+    for n, line in reversed([(n, line) for n, line in filled if n < first][-50:]):
+        for mark in delimiter + _DELIMITERS:
+            row = cells(line.lstrip("#"), mark)
+            numbers = [bool(_NUMBERS.fullmatch(cell)) for cell in row]
+            if not (any(numbers[:1]) or sum(numbers) > 1):
+                headers += [row] * (len(row) >= 3)
+                has_headings |= len(row) == len(rows[0]) and (mark != " " or delimiter == " ")
+            elif mark == delimiter and not _COMMENT.match(line):  # damage must not pass for a title
+                raise SymtrackError(f"{path}, line {n}: expected three or more numbers")
+    if headers and all(_UNIT.fullmatch(cell) for cell in headers[0]):
+        units, headers = headers[0], [row for row in headers if row != headers[0]]
+        headers = [
+            list(map(" ".join, zip_longest(names, units, fillvalue=""))) for names in headers
+        ]
+    return Table(path, headers, has_headings, rows, [n for n, _ in body])
 
 
 def write_table(path: Path, header: Sequence[str], blocks: Iterable[NDArray[np.float64]]) -> None:

@@ -32,6 +32,9 @@ def read(tmp_path, text):
         "0, 0, 1,\n1.5, -2, 1.25,\n",
         "name\tz\tpos_x\ty_cm\tnotes\nhome\t1\t0\t0\ngate, left\t1.25\t1.5\t-200\tmind it\n",
         "x,y,z\n[m],[cm],[m]\n0,0,1\n1.5,-200,1.25\n",
+        "# x_cm,y_cm,z_cm\n0 0 100\n150 -200 125\n",
+        "# z y x\n#1,1,1\n1,0,0\n1.25,-2,1.5\n",
+        "My nice flight\n0,0,1\n1.5,-2,1.25",
         ",x,y,z\n0,0,0,1\n1,1.5,-2,1.25\n",
     ],
 )
@@ -60,6 +63,7 @@ def test_further_columns_and_empty_cells(tmp_path):
         ("x,y,z\n0,0,1\n1,,1\n", "line 3: x, y or z is missing"),
         ("x,y,z\n0,0,1\n1,5,0,1\n", "line 3: column 4 has no heading"),
         ("x,y,z\n0,0,1\n#REF!,0,1\n", "line 3: '#REF!' is not a number"),
+        ("North offset (cm),East offset (cm),Down offset (cm)\n0,0,1\n", "no header with x"),
         ("x,y,z,speed\n0,0,1,2\n", "'speed' is unknown"),
         ("x (ft),y (ft),z (ft)\n0,0,1\n", "or its unit is"),
         ("x,y,z,yaw\n0,0,1,90\n", "looks like degrees"),
@@ -91,6 +95,15 @@ def test_polynomials_are_crazyswarms_and_read_back(tmp_path, mission):
     np.testing.assert_allclose(values, plan.curve.polynomial(middles), atol=1e-4)
     again, times = plan_mission(load_mission(path), CRAZYFLIE), np.linspace(0, plan.duration, 999)
     np.testing.assert_allclose(again.sample(times)[:, :3], plan.sample(times)[:, :3], atol=1e-4)
+
+
+def test_merged_polynomials_stay_within_the_limits_across_steps(tmp_path):
+    turn = {"waypoints": [{"position": [1, 0, 1], "yaw": 1.57}, [0, 0, 1]]}
+    plan = planned(steps=[{"circle": {"facing": "forward", "period": 8}}] * 2 + [turn])
+    assert write_polynomials(tmp_path / "p.csv", plan.curve) <= 31 < len(plan.curve.durations)
+    again = plan_mission(load_mission(tmp_path / "p.csv"), CRAZYFLIE)
+    times = np.linspace(0, plan.duration, 9999)
+    np.testing.assert_allclose(again.sample(times), plan.sample(times), atol=0.02)
 
 
 def test_a_step_moves_and_slows_a_file_beside_the_mission(tmp_path):

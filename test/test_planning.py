@@ -266,6 +266,25 @@ def test_steps_join_from_take_off_to_landing():
     assert np.isclose(rows[:, 2], 3.5, atol=1e-9, rtol=0).sum() >= 2000
 
 
+def test_it_lands_where_it_first_took_off():
+    plan = planned(start=[0, 0, 5], steps=["takeoff", {"hold": 1}, {"takeoff": 0.5}, "land"])
+    np.testing.assert_allclose(
+        [plan.curve.extent()[1, 2], plan.outline()[-1, 2]], [6.5, 5], atol=1e-4
+    )
+
+
+def test_a_particle_with_no_limit_on_speed_keeps_stated_times():
+    assert (
+        planned("particle", waypoints=timed_waypoints([0, 5], [[0, 0, 1], [1, 0, 1]])).duration == 5
+    )
+
+
+def test_options_reach_steps_and_figures():
+    sortie = load_mission("sortie").with_options({"corridor": 0.01, "max_speed": 2.0})
+    assert {(step.corridor, step.max_speed) for step in sortie.steps} == {(0.01, 2.0)}
+    assert load_mission("circle").with_options({"laps": 5}).circle.laps == 5
+
+
 @pytest.mark.parametrize("name", ["takeoff", "land", "hold", "lissajous", "sortie"])
 def test_shipped_missions_fit(name):
     mission = load_mission(name)
@@ -346,6 +365,12 @@ def test_plan_writes_the_documented_columns(tmp_path):
         ({"takeoff": 1, "land": True}, "list several under 'steps'"),
         ({"waypoints": [[0, 0, 1], [0, 0, -1]], "floor": 0}, "waypoint 2 is below the floor"),
         ({"circle": 2, "geofence": {"min": [-1] * 3, "max": [3] * 3}}, "outside the geofence: x"),
+        ({"takeoff": 1, "land": None}, "list several under 'steps'"),
+        ({"waypoints": [{"position": [0, 0, 1], "velocity": [0.5, 0, 0]}]}, "single waypoint"),
+        (
+            {"waypoints": timed_waypoints([0, 3], [[0, 0, 1], [3, 0, 1]]), "closed": True},
+            "the default max_speed",
+        ),
         ({"steps": ["takeoff", {"land": 5}]}, "step 2: it cannot land"),
         ({"waypoints": [[0, 0, 1], [1, 0, 1]], "laps": MAX_WAYPOINTS}, "over the limit"),
         ({"waypoints": [[0, 0, 1], {"position": [1, 0, 1], "velocity": [3, 0, 0]}]}, "max_speed"),

@@ -76,11 +76,20 @@ def test_a_path_loses_what_is_behind_and_a_planar_one_keeps_the_height():
     plan = planned(waypoints=[[0, 0, 2], [9, 0, 2]])
     here = plan.curve.motion_at(3.0)[0, :3]
     poses = [[here[0] + 0.05 * index, 0, 0, 0, 0, 0, 1] for index in range(40)]
-    waypoints = ahead(plan, 3.2, poses, here, 0.1)
+    waypoints = ahead(plan, 3.0, 3.2, poses, 0.1)
     assert here[0] + 0.25 < waypoints[0].position[0] < here[0] + 0.7
     assert {waypoint.position[2] for waypoint in waypoints} == {2.0}
     rows = require_within(replan(plan, 3.2, waypoints), {"max_speed": 1})
     assert rows[:, 7].min() > -0.01
+    detour = [[here[0], 0.3, 2, 0, 0, 0, 1], [9, 0, 2, 0, 0, 0, 1]]
+    assert len(ahead(plan, 3.0, 3.2, detour, 0.1)) == 2
+    with pytest.raises(SymtrackError, match="too near the floor"):
+        ahead(planned(takeoff=1), 0.0, 0.1, poses, 0.1)
+
+
+def test_it_stops_in_a_step_that_is_faster_than_its_mission():
+    plan = planned(steps=[{"waypoints": [[0, 0, 1], [30, 0, 1]], "max_speed": 3}], max_speed=1)
+    assert stop(stop(plan, 3.0), 0.1).duration < 2
 
 
 @pytest.mark.parametrize(
@@ -95,4 +104,4 @@ def test_a_path_loses_what_is_behind_and_a_planar_one_keeps_the_height():
 def test_bad_goals_get_a_message(pose, cause):
     plan = planned(waypoints=[[0, 0, 1]])
     with pytest.raises(SymtrackError, match=cause):
-        replan(plan, 0.0, ahead(plan, 0.0, [pose], np.zeros(3), 0.3))
+        replan(plan, 0.0, ahead(plan, 0.0, 0.0, [pose], 0.3))

@@ -25,22 +25,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--geofence", type=float, nargs=6, metavar=corners)
     group.add_argument("--closed", action="store_true", help="return to the first waypoint")
     group.add_argument("--laps", type=int)
+    group.add_argument("--timescale", type=float, help="of polynomials; 2 is half as fast")
 
 
 def run(args: argparse.Namespace) -> None:
     from symtrack_ros.assets import locate
     from symtrack_ros.errors import SymtrackError, require_modules
-    from symtrack_ros.files import validate
     from symtrack_ros.planning import path_files
     from symtrack_ros.planning.mission import Mission, load_mission
     from symtrack_ros.planning.planner import plan_mission
     from symtrack_ros.vehicles.description import load_vehicle
 
     mission = load_mission(args.mission)
-    keys = {key: value for key, value in vars(args).items() if key in Mission.model_fields}
+    keys = {
+        key: value
+        for key, value in vars(args).items()
+        if key in (*Mission.model_fields, "timescale")
+    }
     if "geofence" in keys:
         keys["geofence"] = {"min": args.geofence[:3], "max": args.geofence[3:]}
-    mission = validate(Mission, dict(mission) | keys, "options")
+    mission = mission.with_options(keys)
     files = [Path(step.file.path) for step in mission.each_step() if step.file]
     taken = {path.resolve() for path in (locate("mission", args.mission), *files)}
     outputs = {option: path for option in _SUFFIXES if (path := getattr(args, option))}

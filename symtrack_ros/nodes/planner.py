@@ -34,7 +34,7 @@ LEAD = 200_000_000  # ns of hover before the mission, in which the first pieces 
 PATH_POINTS = 1000  # of each path for RViz
 TRAIL_EVERY = 50_000_000  # ns between points of the flown path
 SWITCH_LEAD, SWITCH_MARGIN = 100_000_000, 30_000_000  # ns ahead: when planning; when publishing
-POSES_PER_SECOND = 2000  # of a path, that can be planned well within each second of the horizon
+POSES_PER_SECOND = 500  # of a path, that can be planned well within each second of the horizon
 
 
 class Change(NamedTuple):
@@ -56,6 +56,7 @@ class Planner(Node, runtime.Process):
         self._plan.require_rest()
         replanning.stop(self._plan, 0.0)  # so that the first change in flight is as quick as any
         self._channels = self._plan.vehicle.channels()
+        self._took_off_from = math.inf  # m
         self._shown: Plan | None = None
         self._change: Change | None = None
         self._refusal = ""  # of the latest goal
@@ -120,20 +121,23 @@ class Planner(Node, runtime.Process):
         most = int(POSES_PER_SECOND * self._settings.horizon)
         if self._started_at is None or self._odometry is None:
             return self._refuse("the planner has not been started")
+        if self._change and self._change.make is replanning.stop:
+            return self._refuse("it came together with a stop")
         if header.frame_id != (frame := self._odometry.header.frame_id):
             return self._refuse(f"it is in '{header.frame_id}', and the odometry in '{frame}'")
         if not 0 < len(poses) <= most:
             return self._refuse(f"a path has 1 to {most} poses")
         goals = [wire.pose_columns(each.pose.position, each.pose.orientation) for each in poses]
         asked_at, reach = self._elapsed(), self._settings.start_tolerance
-        here = self._plan.curve.motion_at(asked_at)[0, :3]
 
         def make(plan: Plan, time: float) -> Plan:
-            return replanning.replan(plan, time, replanning.ahead(plan, time, goals, here, reach))
+            return replanning.replan(
+                plan, time, replanning.ahead(plan, asked_at, time, goals, reach)
+            )
 
         earlier, self._change = self._change, Change(make)
         self._plan_change()
-        self._change = self._change or earlier  # a goal that is refused must not cancel a stop
+        self._change = self._change or earlier
 
     def _refuse(self, reason: str) -> None:
         self._refusal = f"a goal was refused: {reason}"
@@ -174,7 +178,10 @@ class Planner(Node, runtime.Process):
         here, plan = wire.odometry_columns(self._odometry), self._mission_plan
         if not is_usable(here):
             return "the odometry is not finite, or has no attitude"
-        if self._mission.each_step()[0].begins_anywhere and not self._mission.start:
+        first = self._mission.each_step()[0]
+        if first.takeoff and here[2] > self._took_off_from + self._settings.start_tolerance:
+            return "the mission opens with a take-off, and the vehicle is still in the air"
+        if first.begins_anywhere and not self._mission.start:
             try:
                 plan = plan_under(plan.rules, replanning.waypoint_at(plan, here[:7]))
             except SymtrackError as error:
@@ -193,6 +200,7 @@ class Planner(Node, runtime.Process):
                 f"start_angle_tolerance ({self._settings.start_angle_tolerance:g} rad)"
             )
         self._plan, self._started_at, self._published_to = plan, self._now + LEAD, self._now
+        self._took_off_from = min(self._took_off_from, here[2])
         self._waiting_for = self._refusal = ""
         return ""
 

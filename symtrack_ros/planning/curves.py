@@ -34,8 +34,8 @@ class Curve:
     @staticmethod
     def through(times: Floats, derivatives: Floats) -> Curve:
         """From (4 or more orders, columns, times)."""
-        durations = np.diff(times)
-        return Curve(durations, hermite(durations, derivatives[:4].transpose(2, 0, 1)))
+        durations, knots = np.diff(times), derivatives[:4].transpose(2, 0, 1)
+        return Curve(durations, hermite(durations, knots[:-1], knots[1:]))
 
     @staticmethod
     def still(pose: Floats, duration: float) -> Curve:
@@ -78,11 +78,20 @@ class Curve:
         """(ORDERS, columns)"""
         return self.derivatives(np.array([time]))[..., 0]
 
-    def ends(self) -> Floats:
-        """(pieces, start and end, position to acceleration, columns)"""
-        return (sampler(TERMS, 3, 2).swapaxes(0, 1) @ self.pieces[:, None]) / powers(
-            self.durations, 3
-        )[:, None]
+    def ends(self, orders: int = 3) -> Floats:
+        """(pieces, start and end, orders, columns)"""
+        ends = sampler(TERMS, orders, 2).swapaxes(0, 1) @ self.pieces[:, None]
+        return ends / powers(self.durations, orders)[:, None]
+
+    def first_jump(self) -> tuple[int, str] | None:
+        """The first piece that does not join the one before, and how."""
+        ends = self.ends()
+        jumps = np.abs(ends[1:, 0] - ends[:-1, 1])
+        for piece, order, column in np.argwhere(jumps > NEGLIGIBLE):
+            name = ("", "rate of ", "acceleration of ")[order] + ("x", "y", "z", "yaw")[column]
+            size = jumps[piece, order, column]
+            return piece + 1, f"the {name} jumps by {size:.3g} from the piece before"
+        return None
 
     def rests_at_both_ends(self) -> bool:
         motion = self.derivatives(self.knots[[0, -1]])[1:3]
@@ -113,7 +122,7 @@ class Curve:
 
     def shifted(self, offset: Floats) -> Curve:
         pieces = self.pieces.copy()
-        pieces[:, 0, :3] += offset
+        pieces[:, 0, : len(offset)] += offset
         return Curve(self.durations, pieces)
 
     def between(self, start: float, end: float) -> Curve:

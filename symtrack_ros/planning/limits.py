@@ -88,6 +88,7 @@ class Envelope:
             weights = np.where(shares.max(axis=0) > 1e-7, shares.max(axis=0) / sizes, 0.0)
             sizes = np.divide(0.5, weights, out=sizes, where=weights > 0)
         weights = weights.reshape(4, 7, 2).max(axis=2)
+        weights[0, :3] = weights[0, :3].clip(1e-2)  # the rules of thumb need some top speed
         turning = weights[:, 4:].max(axis=1, keepdims=True)  # at any attitude, any axis may lead
         growth = ((shares > 0.02) * (order + 1.0)).max(axis=1).clip(1.0)
         return np.hstack([weights[:, :4], *[turning] * 4]), growth

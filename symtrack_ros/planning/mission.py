@@ -10,7 +10,8 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from symtrack_ros.assets import locate, user_path
-from symtrack_ros.files import ANY_CASE, Number, Positive, Schema, Triple, read_yaml
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.files import ANY_CASE, Number, Positive, Schema, Triple, read_yaml, validate
 from symtrack_ros.geometry import IDENTITY, UP, Quaternion, Scalars
 
 MAX_WAYPOINTS = 20_000  # in a whole mission, laps included; a polynomial piece counts as one
@@ -193,11 +194,9 @@ class Step(Schema):
     def _accept_bare_kind(cls, data: Any) -> Any:
         """`land`, or `land:` with nothing after it, takes the defaults."""
         data = {data: None} if isinstance(data, str) else data
-        if not isinstance(data, dict) or any(
-            data.get(kind) is not None for kind in (*KINDS, "steps")
-        ):
+        if not isinstance(data, dict) or data.keys() >= set(KINDS):  # as a dump has them all
             return data
-        return data | {kind: {} for kind in KINDS[3:-1] if kind in data}
+        return data | {kind: {} for kind in KINDS[3:-1] if data.get(kind, ...) is None}
 
     @pydantic.model_validator(mode="after")
     def _check_kind(self) -> Step:
@@ -240,6 +239,25 @@ class Mission(Step):
     max_angular_acceleration: Positive | None = None  # rad/s²
     max_tilt: Annotated[Number, pydantic.Field(gt=0, le=2.6)] | None = None  # rad
     feedback_margin: Annotated[Number, pydantic.Field(ge=0, le=0.95)] = 0.4
+
+    def with_options(self, keys: dict[str, Any]) -> Mission:
+        """With these keys in place of its own, and of its steps'."""
+
+        def changed(step: Step) -> dict[str, Any]:
+            data = dict(step) | {
+                key: x for key, x in keys.items() if key in type(step).model_fields
+            }
+            if step.figure and "laps" in keys:
+                kind = next(kind for kind in KINDS if data[kind] is not None)
+                data |= {"laps": 1, kind: dict(step.figure) | {"laps": keys["laps"]}}
+            if step.file and "timescale" in keys:
+                data["file"] = dict(step.file) | {"timescale": keys["timescale"]}
+            return data
+
+        if "timescale" in keys and not any(step.file for step in self.each_step()):
+            raise SymtrackError("--timescale is for a file of polynomials")
+        steps = [changed(step) for step in self.steps or ()] or None
+        return validate(Mission, changed(self) | {"steps": steps}, "options")
 
     def each_step(self) -> list[Step]:
         return self.steps or [self]

@@ -9,18 +9,20 @@ import numpy as np
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import validate
-from symtrack_ros.planning.curves import NEGLIGIBLE, TERMS, Curve
+from symtrack_ros.planning.curves import TERMS, Curve
 from symtrack_ros.planning.mission import (
     MAX_DURATION,
     MAX_WAYPOINTS,
     Waypoint,
     require_increasing,
 )
-from symtrack_ros.planning.pieces import Floats, powers
+from symtrack_ros.planning.pieces import hermite, powers
 from symtrack_ros.tables import Table, read_table, write_table
 
 MAX_BYTES = 16 << 20
 CRAZYFLIE_PIECES = 31  # that fit in its 4 KiB of trajectory memory
+_MERGINGS = 6
+_CLOSE = np.array([[1e-4], [1e-3], [0.01], [0.1], [1.0]])  # position to snap, of a merged piece
 POLYNOMIAL_COLUMNS = ["duration"] + [
     f"{axis}^{power}" for axis in ("x", "y", "z", "yaw") for power in range(TERMS)
 ]
@@ -44,6 +46,7 @@ _UNITS: dict[str, dict[str, float]] = {
     **{key: {} for key in _VECTORS["attitude"]},
     "yaw_rate": {"rad/s": 1.0, "deg/s": _DEGREE},
 }
+_AXES = {"x", "y", "z", "px", "py", "pz"}
 _ALIASES = {"t": "time", "timestamp": "time", "psi": "yaw", "px": "x", "py": "y", "pz": "z"}
 _LABELS = {"", "id", "index", "n", "no", "number", "name", "label", "waypoint", "wp", "point"}
 _LABELS |= {"comment", "comments", "note", "notes", "remark", "remarks", "description"}
@@ -54,7 +57,9 @@ def read_path(path: Path) -> list[Waypoint] | Curve:
     used = [
         c for c in range(max(map(len, table.rows))) if any(any(r[c : c + 1]) for r in table.rows)
     ]
-    if len(used) >= len(POLYNOMIAL_COLUMNS) or any("^" in name for name in table.header):
+    if len(used) >= len(POLYNOMIAL_COLUMNS) or any(
+        "^" in name for row in table.headers[:1] for name in row
+    ):
         return _polynomials(table, used)
     return _waypoints(table, used)
 
@@ -80,9 +85,10 @@ def _meaning(table: Table, name: str) -> tuple[str, float]:
 
 
 def _waypoints(table: Table, used: list[int]) -> list[Waypoint]:
-    if sum(bool({"x", "y", "z", "px", "py", "pz"} & set(_words(n))) for n in table.header) > 1:
-        names = [table.header[c] if c < len(table.header) else "" for c in used]
-    elif len(used) == 3 and not any(map(_is_heading, table.header)):
+    headers = [h for h in table.headers if sum(bool(_AXES & set(_words(n))) for n in h) > 1]
+    if headers:
+        names = [headers[0][c] if c < len(headers[0]) else "" for c in used]
+    elif len(used) == 3 and not table.has_headings:
         names = list("xyz")
     else:
         raise SymtrackError(
@@ -131,13 +137,8 @@ def _waypoints(table: Table, used: list[int]) -> list[Waypoint]:
     return waypoints
 
 
-def _is_heading(cell: str) -> bool:
-    """A word or two, as a title's cells are not. Such a column may not be in metres, or z up."""
-    return 0 < len(_words(cell)) <= 2
-
-
 def _polynomials(table: Table, used: list[int]) -> Curve:
-    names = ["".join(name.lower().split()).lstrip("#") for name in table.header]
+    names = ["".join(name.lower().split()).lstrip("#") for row in table.headers[:1] for name in row]
     if set(POLYNOMIAL_COLUMNS) <= set(names):
         used = [names.index(name) for name in POLYNOMIAL_COLUMNS]
     values = table.numbers(used)
@@ -157,12 +158,8 @@ def _polynomials(table: Table, used: list[int]) -> Curve:
     turns = np.round((pieces[:-1, :, 3].sum(axis=1) - pieces[1:, 0, 3]) / math.tau)
     pieces[1:, 0, 3] += math.tau * np.cumsum(turns)
     curve = Curve(durations, pieces)
-    ends = curve.ends()
-    jumps = np.abs(ends[1:, 0] - ends[:-1, 1])
-    for piece, order, column in np.argwhere(jumps > NEGLIGIBLE)[:1]:
-        name = f"{('', 'rate of ', 'acceleration of ')[order]}{('x', 'y', 'z', 'yaw')[column]}"
-        size = jumps[piece, order, column]
-        raise table.error(piece + 1, f"the {name} jumps by {size:.3g} from the piece before")
+    if jump := curve.first_jump():
+        raise table.error(*jump)
     return curve
 
 
@@ -170,25 +167,26 @@ def write_polynomials(path: Path, curve: Curve) -> int:
     """Return the number of pieces. Where there are too many for a Crazyflie, some are merged."""
     if curve.pieces.shape[2] > 4:
         raise SymtrackError("Crazyswarm's polynomials cannot hold a roll or a pitch")
-    knots = curve.knots
-    while len(knots) - 1 > CRAZYFLIE_PIECES and len(fewer := _thinned(curve, knots)) < len(knots):
-        knots = fewer
-    if len(knots) - 1 <= CRAZYFLIE_PIECES < len(curve.durations):
-        curve = Curve.through(knots, curve.derivatives(knots))
+    merged = curve
+    for _ in range(_MERGINGS):
+        for parity in (0, 1) * (len(merged.durations) > CRAZYFLIE_PIECES):
+            merged = _merged(merged, parity, curve)
+    curve = merged if len(merged.durations) <= CRAZYFLIE_PIECES else curve
     coefficients = (curve.pieces / powers(curve.durations, TERMS)).swapaxes(1, 2)
     rows = np.column_stack([curve.durations, coefficients.reshape(len(coefficients), -1)])
     write_table(path, POLYNOMIAL_COLUMNS, [rows])
     return len(rows)
 
 
-def _thinned(curve: Curve, knots: Floats) -> Floats:
-    """Without every other knot, where that moves the path by under 0.1 mm, and 0.02 m/s²."""
-    for parity in 1, 2:
-        kept = np.ones(len(knots), bool)
-        kept[parity:-1:2] = False
-        times = np.linspace(knots[kept][:-1], knots[kept][1:], 16).ravel()
-        merged = Curve.through(knots[kept], curve.derivatives(knots[kept]))
-        errors = np.abs(merged.derivatives(times) - curve.derivatives(times))[[0, 2]].max(axis=1)
-        close = (errors < [[1e-4], [0.02]]).all(axis=0).reshape(16, -1).all(axis=0)
-        knots = knots[kept | ~close[(np.cumsum(kept) - 1).clip(max=len(close) - 1)]]
-    return knots
+def _merged(curve: Curve, parity: int, original: Curve) -> Curve:
+    """With pairs of pieces made one, wherever that stays close to the original."""
+    firsts, ends = np.arange(parity, len(curve.durations) - 1, 2), curve.ends(4)
+    durations, pieces = curve.durations.copy(), curve.pieces.copy()
+    spans = durations[firsts] + durations[firsts + 1]
+    pairs = Curve(spans, hermite(spans, ends[firsts, 0], ends[firsts + 1, 1]))
+    shares = (np.arange(24)[:, None] + 0.5) / 24
+    errors = pairs.derivatives((pairs.knots[:-1] + shares * spans).ravel())
+    errors -= original.derivatives((curve.knots[firsts] + shares * spans).ravel())
+    close = (np.abs(errors).max(axis=1) < _CLOSE).all(axis=0).reshape(24, -1).all(axis=0)
+    durations[firsts[close]], pieces[firsts[close]] = spans[close], pairs.pieces[close]
+    return Curve(*(np.delete(each, firsts[close] + 1, axis=0) for each in (durations, pieces)))

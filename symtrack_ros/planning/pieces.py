@@ -48,12 +48,12 @@ def powers(durations: Floats, terms: int) -> Floats:
     return (durations[:, None] ** np.arange(terms, dtype=float))[..., None]
 
 
-def hermite(durations: Floats, derivatives: Floats) -> Floats:
-    """The pieces between knots that have these (knots, orders, columns) derivatives."""
-    orders = derivatives.shape[1]
+def hermite(durations: Floats, starts: Floats, finishes: Floats) -> Floats:
+    """The pieces that have these (pieces, orders, columns) derivatives at their ends."""
+    orders = starts.shape[1]
     scale = powers(durations, orders)
-    ends = np.concatenate([derivatives[:-1] * scale, derivatives[1:] * scale], axis=1)
-    ends[:, [0, orders]] -= derivatives[:-1, :1]  # keeps precision far from the origin
+    ends = np.concatenate([starts * scale, finishes * scale], axis=1)
+    ends[:, [0, orders]] -= starts[:, :1]  # keeps precision far from the origin
     pieces = from_ends(orders) @ ends
-    pieces[:, 0] = derivatives[:-1, 0]
+    pieces[:, 0] = starts[:, 0]
     return pieces

@@ -34,6 +34,11 @@ class Plan:
     def duration(self) -> float:
         return self.curve.duration
 
+    def envelope_at(self, time: float) -> Envelope:
+        return next(
+            (e for start, e in reversed(self.envelopes) if start <= time), self.envelopes[0][1]
+        )
+
     def sample(self, times: Floats) -> Floats:
         """Rows of `STATE_COLUMNS` and the action. Outside the plan, it hovers at the ends."""
         return self.rules.body.rows(self.curve.derivatives(times)).T

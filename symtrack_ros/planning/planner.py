@@ -140,7 +140,7 @@ class _Course:
         self.rules, mission = rules, rules.mission
         self.curves: list[Curve] = []
         self.envelopes: list[tuple[float, Envelope]] = []
-        self.duration = 0.0
+        self.duration, self.landed = 0.0, True
         self.waypoints = [np.zeros((0, 3))]
         self.pose: Floats | None = None
         self.ground = float(np.nan_to_num(rules.bounds[0, 2], neginf=0.0))
@@ -172,8 +172,12 @@ class _Course:
             if leg[0].duration > INSTANT:
                 self._append(*leg)
         self._append(curve, envelope)
+        self.landed = bool(step.land) or (self.landed and bool(step.hold))
 
     def _append(self, curve: Curve, envelope: Envelope) -> None:
+        if self.pose is not None:  # whole turns of yaw, which a file of polynomials would show
+            turns = np.round((self.pose[3] - curve.pieces[0, 0, 3]) / (2 * np.pi))
+            curve = curve.shifted(np.array([0.0, 0.0, 0.0, 2 * np.pi * turns]))
         self.curves.append(curve)
         self.envelopes.append((self.duration, envelope))
         self.pose, self.duration = curve.pieces[-1].sum(axis=0), self.duration + curve.duration
@@ -189,7 +193,8 @@ class _Course:
 
     def _vertical(self, step: Step, here: Floats) -> Part:
         if step.takeoff:
-            self.ground, height, speed = here[2], here[2] + step.takeoff.height, step.takeoff.speed
+            self.ground = here[2] if self.landed else self.ground
+            height, speed = here[2] + step.takeoff.height, step.takeoff.speed
         else:
             assert step.land
             height = self.ground if step.land.ground is None else step.land.ground
@@ -206,6 +211,8 @@ class _Course:
         return self._from_here(Waypoint(position=goal[0].tolist()), step.model_copy(update=slower))
 
     def _waypoints(self, step: Step, waypoints: list[Waypoint], here: Floats) -> Part:
+        if step.file and step.file.timescale != 1:
+            raise SymtrackError("'timescale' is for polynomials, and not for waypoints")
         waypoints, per_lap = _lapped(waypoints, step)
         corridor = step.corridor or self.rules.mission.corridor
         knots = knots_of(waypoints, corridor, _at_rest(here), False)
@@ -256,6 +263,8 @@ class _Course:
             return Timed(slow, envelope.survey(slow))
 
         trial = slowed(step.file.timescale if step.file else 1.0)
+        if jump := trial.curve.first_jump():
+            raise SymtrackError(f"at this timescale, in piece {jump[0] + 1} {jump[1]}")
         envelope.require_possible(trial.curve, trial.fits)
         if trial.fits:
             return trial.curve, envelope
@@ -265,5 +274,5 @@ class _Course:
         raise refusals.too_fast(
             envelope,
             f"segment {piece + 1} takes {trial.curve.durations[piece]:.3g} s and {needs}",
-            f"It would fit in {factor * curve.durations[piece]:.3g} s, at timescale {factor:g}",
+            f"It would fit in {factor * curve.durations[piece]:.3g} s, with --timescale {factor:g}",
         )

@@ -18,6 +18,7 @@ def least_that_fits(fits: Callable[[float], bool], too_little: float, most: floa
     def rounded(value: float) -> float:
         return float(f"{value:.3g}")
 
+    too_little = max(too_little, 1e-6)
     enough = rounded(1.5 * too_little)
     while not fits(enough):
         too_little, enough = enough, rounded(2.0 * enough)

@@ -1,7 +1,6 @@
 """Changes a plan in flight. A new plan's time zero is the old one's `time`, smooth through jerk."""
 
 import contextlib
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -10,17 +9,19 @@ import numpy as np
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import validate
 from symtrack_ros.planning.corridors import TOLERANCE, Region, Strays
-from symtrack_ros.planning.curves import TERMS, Curve
+from symtrack_ros.planning.curves import Curve
+from symtrack_ros.planning.glides import glides
 from symtrack_ros.planning.limits import FULL
 from symtrack_ros.planning.mission import MAX_WAYPOINTS, Waypoint
 from symtrack_ros.planning.pace import ramp_time, run_up
-from symtrack_ros.planning.pieces import Floats, from_ends, powers
+from symtrack_ros.planning.pieces import Floats
 from symtrack_ros.planning.plan import Plan
 from symtrack_ros.planning.planner import require_short, through
 from symtrack_ros.planning.route import Route, knots_of
 from symtrack_ros.planning.timing import QUICK, THOROUGH, fastest
 
-_BRAKING_TIMES = 1.25 ** np.arange(-14.0, 14.0)  # times that from rest to full speed
+_BRAKING_TIMES = 1.25 ** np.arange(-14.0, 18.0)  # times that from rest to full speed
+_AIRBORNE = 0.2  # m above the floor
 _FEW = 12  # waypoints, that are planned within a control period
 _FOR_MANY = QUICK._replace(descents=(20, 10), settlings=4, caution=0.02)
 _FROM_REST = QUICK._replace(descents=(3,), settlings=THOROUGH.settlings)
@@ -70,20 +71,23 @@ def waypoint_at(plan: Plan, pose: Sequence[float]) -> Waypoint:
 
 
 def ahead(
-    plan: Plan, time: float, poses: Sequence[Sequence[float]], here: Floats, reach: float
+    plan: Plan, asked_at: float, time: float, poses: Sequence[Sequence[float]], reach: float
 ) -> list[Waypoint]:
-    """Waypoints for a path that other software drew when the reference was `here`.
+    """Waypoints for a path that other software drew at `asked_at` (s), to be taken up at `time`.
 
     It often begins at the vehicle, so it loses its first poses that are within `reach` (m) of what
     is flown before it can join them. Planar tools send z = 0, which under gravity keeps the height.
     """
-    switch, velocity = plan.curve.motion_at(time)[:2, :3]
+    joining = time + 0.4 * ramp_time(plan.rules.envelope().sensitivity[0])
+    flown = plan.curve.derivatives(np.linspace(asked_at, joining, 20))[0, :3].T
     if plan.vehicle.gravity and not any(pose[2] for pose in poses):
-        poses = [[*pose[:2], switch[2], *pose[3:]] for pose in poses]
-    merging = 0.4 * ramp_time(plan.rules.envelope().sensitivity[0])  # s
-    reach += math.dist(here, switch) + merging * math.hypot(*velocity)
-    passed = itertools.takewhile(lambda pose: math.dist(pose[:3], here) <= reach, poses[:-1])
-    return [waypoint_at(plan, pose) for pose in poses[len(list(passed)) :]]
+        height = plan.curve.motion_at(time)[0, 2]
+        if height < _bounds(plan)[0, 2] + _AIRBORNE:
+            raise SymtrackError("z = 0 would keep the height, and that is too near the floor")
+        poses = [[*pose[:2], height, *pose[3:]] for pose in poses]
+    near = np.linalg.norm(np.array(poses)[:, None, :3] - flown, axis=2).min(axis=1) <= reach
+    near[-1] = False
+    return [waypoint_at(plan, pose) for pose in poses[near.argmin() :]]
 
 
 def stop(plan: Plan, time: float) -> Plan:
@@ -91,12 +95,13 @@ def stop(plan: Plan, time: float) -> Plan:
 
     Where braking at once would break one, it follows the plan a little further.
     """
-    curve, envelope = plan.curve, plan.rules.envelope(timed=True)
-    durations = ramp_time(plan.rules.envelope().sensitivity[0]) * _BRAKING_TIMES
+    curve, rules = plan.curve, plan.rules
+    envelope = rules.loosest(rules.envelope(timed=True), plan.envelope_at(time))
+    durations = ramp_time(rules.envelope().sensitivity[0]) * _BRAKING_TIMES
     region, start = Region.box(len(durations), *_bounds(plan)), max(time, 0.0)
     parts = [Curve.still(curve.pieces[0, 0], 1e-3)] if time < 0 else []
     for moment in () if parts else _moments(start, curve.duration):
-        options = _braking(curve.motion_at(moment), durations)
+        options = glides(curve.motion_at(moment), durations)
         inside = region.excess(region.heights(options.pieces[..., :3])).max(axis=(1, 2))
         fitting = np.flatnonzero((inside <= TOLERANCE) & (envelope.survey(options).max(0) <= FULL))
         if len(fitting):
@@ -114,14 +119,6 @@ def _moments(start: float, end: float) -> Iterator[float]:
     while start + delay < end:
         yield start + delay
         delay = 1.3 * delay + 0.05
-
-
-def _braking(motion: Floats, durations: Floats) -> Curve:
-    """A piece for each duration, whose velocity is the quintic from `motion` to rest."""
-    slopes = from_ends(3)[:, :3] @ (motion[1:4] * powers(durations, 4)[:, 1:])
-    pieces = np.zeros((len(durations), TERMS, motion.shape[1]))
-    pieces[:, 0], pieces[:, 1:7] = motion[0], slopes / np.arange(1.0, 7.0)[:, None]
-    return Curve(durations, pieces)
 
 
 def _bounds(plan: Plan) -> Floats:

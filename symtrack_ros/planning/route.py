@@ -153,6 +153,8 @@ class Route:
     def __init__(self, knots: Knots, bounds: Floats, run_up: float) -> None:
         knots = _without_repeats(knots.taken(np.arange(len(knots.times))))
         if len(knots.times) == 1:
+            if (knots.moving() | knots.turning()).any():
+                raise SymtrackError("a single waypoint is a hover, so its derivatives are zero")
             knots = knots.taken(np.array([0, 0]))
             knots.times[1], knots.holds[:] = np.nan_to_num(knots.holds[0]) or INSTANT, np.nan
         resting = (knots.holds >= 0) | (np.arange(len(knots.holds)) == len(knots.holds) - 1)

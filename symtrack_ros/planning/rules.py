@@ -1,5 +1,6 @@
 """What a mission allows a vehicle: its limits and its bounds."""
 
+import functools
 import math
 
 import numpy as np
@@ -18,7 +19,7 @@ GENTLE = Limits(speed=1.0, acceleration=4.0)
 class Rules:
     def __init__(self, mission: Mission, vehicle: Vehicle) -> None:
         self.mission, self.vehicle, self.body = mission, vehicle, Body(vehicle)
-        self._envelopes: dict[Limits, Envelope] = {}
+        self._envelope = functools.cache(self._new_envelope)
         fence = mission.geofence
         self.bounds = np.array([fence.min, fence.max] if fence else [[-np.inf] * 3, [np.inf] * 3])
         if mission.floor is not None:
@@ -26,14 +27,21 @@ class Rules:
 
     def envelope(self, step: Step | None = None, timed: bool = False) -> Envelope:
         """A step's limits replace the mission's. `GENTLE` does not bind a `timed` path."""
-        values = []
+        values, unasked = [], []
         for key, own, gentle in zip(LIMIT_KEYS, self.vehicle.limits(), GENTLE, strict=True):
             stated = getattr(step, key, None) or getattr(self.mission, key)
             most = own if self.vehicle.firm_limits or not stated else math.inf
             values.append(min(most, stated or (math.inf if timed else gentle)))
-        if (limits := Limits(*values)) not in self._envelopes:
-            self._envelopes[limits] = Envelope(self.body, limits, self.mission.feedback_margin)
-        return self._envelopes[limits]
+            unasked += [key] if not stated and values[-1] < own else []
+        return self._envelope(Limits(*values), tuple(unasked))
+
+    def loosest(self, *envelopes: Envelope) -> Envelope:
+        return self._envelope(Limits(*map(max, *(each.limits for each in envelopes))), ())
+
+    def _new_envelope(self, limits: Limits, unasked: tuple[str, ...]) -> Envelope:
+        envelope = Envelope(self.body, limits, self.mission.feedback_margin)
+        envelope.names = [f"the default {n}" if n in unasked else n for n in envelope.names]
+        return envelope
 
     def bounds_for(self, points: Floats) -> Floats:
         """With no floor stated, the ground is at z = 0 unless one of the points is below it."""
