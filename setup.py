@@ -7,7 +7,7 @@ from setuptools import find_packages, setup
 
 PACKAGE = "symtrack_ros"
 SHARE = f"share/{PACKAGE}"
-NODES = ["controller", "planner", "recorder", "simulator", "trainer"]
+NODES = ["controller", "planner", "recorder", "simulator", "standin", "supervisor", "trainer"]
 MESSAGES = [
     "diagnostic-msgs",
     "geometry-msgs",
@@ -25,6 +25,7 @@ def shared(folder: str, pattern: str) -> tuple[str, list[str]]:
 
 # onnxruntime and onnxruntime-gpu provide one module, so each is an extra and neither is required.
 CPU = ["onnxruntime>=1.17"]
+MAVLINK = ["pymavlink>=2.4.41", "pyserial"]
 REPORT = ["matplotlib", "plotly>=5.18", "rosbags>=0.11"]
 # learning/compiler.py depends on CPU compiler options of this JAX series.
 TRAIN = ["jax>=0.10.2,<0.11", "flatbuffers", "matplotlib", "onnx>=1.15", "rich", "threadpoolctl"]
@@ -65,7 +66,8 @@ setup(
         "gym": [*TRAIN, "gymnasium>=1.1"],
         "cluster": ["distributed"],
         "report": REPORT,
-        "sim": [*REPORT, "pybullet>=3.2.6"],
+        "mavlink": MAVLINK,
+        "sim": [*REPORT, *MAVLINK, "pybullet>=3.2.6"],
         # Only for a machine without ROS: a robot must use its own.
         "ros": ["ros-rclpy[fastrtps]==9.1.2", *(f"ros-{name}" for name in MESSAGES)],
         "test": [

@@ -11,6 +11,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("simulation", argument_default=argparse.SUPPRESS)
     group.add_argument("--out", metavar="DIR", help="default: flights/DATE_TIME")
     group.add_argument("--force", action="store_true", help="replace an earlier flight in DIR")
+    group.add_argument(
+        "--autopilot",
+        choices=["px4", "ardupilot", "crazyflie", "wrench"],
+        help="rehearse from the ground, through the supervisor and a stand-in for this autopilot",
+    )
+    group.add_argument(
+        "--yaw", type=float, metavar="RAD", help="in a rehearsal, how far it stands turned"
+    )
     group.add_argument("--vehicle", help="refuse a policy that was trained for any other")
     group.add_argument("--law", choices=["network", "geometric"], help="default: network")
     group.add_argument("--device", choices=["cpu", "cuda"], help="default: cpu")

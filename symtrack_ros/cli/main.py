@@ -5,10 +5,17 @@ import sys
 from collections.abc import Sequence
 
 from symtrack_ros import __version__
-from symtrack_ros.cli import evaluate, fly, plan, study, train
+from symtrack_ros.cli import evaluate, fly, plan, preflight, study, train
 from symtrack_ros.errors import SymtrackError
 
-COMMANDS = {"train": train, "plan": plan, "fly": fly, "evaluate": evaluate, "study": study}
+COMMANDS = {
+    "train": train,
+    "plan": plan,
+    "fly": fly,
+    "preflight": preflight,
+    "evaluate": evaluate,
+    "study": study,
+}
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 

@@ -7,10 +7,11 @@ from typing import Any, cast, get_args
 from symtrack_ros.control.metadata import LawName
 from symtrack_ros.control.policy import Policy
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.geometry import Scalar, Scalars
+from symtrack_ros.geometry import Quaternion, Scalars, Vec3
 from symtrack_ros.geometry.layout import flatten, unflatten
-from symtrack_ros.geometry.scalar import select
+from symtrack_ros.geometry.scalar import clip, select
 from symtrack_ros.geometry.straight_line import straight_line
+from symtrack_ros.vehicles.actions import within_max_rate
 from symtrack_ros.vehicles.state import LARGEST, REST, Reference, State, is_usable
 
 LONGEST_GAP = 0.25  # s without a step, after which the estimator starts afresh
@@ -24,9 +25,12 @@ class Tracker:
     It steps at the policy's rate. Called more often it repeats its command; called less often
     it predicts across the gap. An unusable measurement is replaced by the prediction, and an
     unusable reference by a hover at the last good one.
+
+    With a `yaw_gain` (1/s), a rate command's yaw is the reference's rate plus that times the error
+    in heading. Autopilots filter yaw, or integrate it, and a law's own high gain then oscillates.
     """
 
-    def __init__(self, policy: Policy, law: str = "network") -> None:
+    def __init__(self, policy: Policy, law: str = "network", yaw_gain: float = 0.0) -> None:
         if law not in get_args(LawName):
             raise SymtrackError(f"the law is one of {', '.join(get_args(LawName))}, not '{law}'")
         self._vehicle = vehicle = policy.info.vehicle
@@ -37,22 +41,26 @@ class Tracker:
         self._network = policy.network if law == "network" else None
 
         def begin(state: State, reference: Reference) -> Any:
-            return (loop.begin(_shifted(state, 0.0), reference),)
+            return (loop.begin(state.coasted(0.0), reference),)
 
         def coast(memory: Any, reference: Reference, lead: Scalars) -> Any:
-            goal = _shifted(reference.state, lead[0])
+            goal = reference.state.coasted(lead[0])
             return loop.observe(memory, reference._replace(state=goal))
 
         def sense(memory: Any, state: State, reference: Reference, lead: Scalars) -> Any:
-            state, known = vehicle.confine(_shifted(state, lead[0])), flatten(memory)
+            state, known = vehicle.confine(state.coasted(lead[0])), flatten(memory)
             known[:13] = _after_jump(State.from_columns(known[:13]), state).columns()
             return coast(loop.correct(unflatten(memory, known), state), reference, lead)
 
         def send(memory: Any, command: Scalars) -> Any:
             return loop.advance(memory, command), command
 
-        def act(memory: Any, context: Any, effort: Scalars) -> Any:
-            return send(memory, loop.lift(context, effort))
+        def act(memory: Any, context: Any, effort: Scalars, reference: Reference) -> Any:
+            command = loop.lift(context, effort)
+            if yaw_gain and policy.info.action == "rates":
+                attitude = State.from_columns(flatten(memory)[:13]).attitude
+                command = _with_gentle_yaw(command, attitude, reference.state, yaw_gain)
+            return send(memory, command)
 
         self._hover = Reference(REST, vehicle.rest_action())
         (memory,) = begin(REST, self._hover)
@@ -64,12 +72,13 @@ class Tracker:
         self._sense = straight_line(sense, memory, REST, self._hover, [0.0])
         self._geometric = straight_line(lambda *given: (loop.geometric(*given),), seen, context)
         self._send = straight_line(send, memory, self._hover_command)
-        self._act = straight_line(act, memory, context, effort)
+        self._act = straight_line(act, memory, context, effort, self._hover)
         self.reset()
 
     def reset(self) -> None:
         """Forget the flight so far."""
         self._memory: list[float] = []  # flattened; it begins with the predicted state
+        self._before = self._memory  # as it was before the latest command
         self._command = self._hover_command
         self._reference: Sequence[float] = ()
         self._stepped_at = self._called_at = -math.inf
@@ -113,6 +122,17 @@ class Tracker:
                 self.reset()
         return list(self._command)
 
+    def sent_instead(self, command: Sequence[float]) -> None:
+        """The vehicle was sent this in place of the latest step's command."""
+        if self._before:
+            self._memory, self._command = self._send(self._before, command)
+
+    def prediction(self, time: float) -> State | None:
+        """The state that it expects at about the next step's time, once it has begun."""
+        if not self._memory:
+            return None
+        return State.from_columns(self._memory[:13]).coasted(time - self._stepped_at - self.period)
+
     def _advance(
         self, steps: int, lead: float, state: Sequence[float], reference: Sequence[float] | None
     ) -> None:
@@ -139,7 +159,8 @@ class Tracker:
         if effort is None or not math.isfinite(sum(effort)):
             self.fallback_steps += self._network is not None
             (effort,) = self._geometric(seen, context)
-        self._memory, self._command = self._act(memory, context, effort)
+        self._before = memory
+        self._memory, self._command = self._act(memory, context, effort, reference)
 
     def _hover_at(self, columns: Sequence[float]) -> list[float]:
         position, attitude, _, _ = unflatten(REST, columns)
@@ -149,10 +170,10 @@ class Tracker:
         return flatten((held, self._hover.action))
 
 
-def _shifted(state: State, lead: Scalar) -> State:
-    """The pose `lead` seconds on. This also normalises the quaternion."""
-    position, attitude, velocity, rate = state
-    return State(position + velocity * lead, attitude.turned(rate * lead), velocity, rate)
+def _with_gentle_yaw(command: Scalars, attitude: Quaternion, goal: State, gain: float) -> Scalars:
+    error = (attitude.inverse() * goal.attitude).chord().z
+    rates = Vec3(command[1], command[2], goal.rate.z + gain * clip(error, -0.7, 0.7))
+    return [command[0], *within_max_rate(rates)]
 
 
 def _after_jump(predicted: State, measured: State) -> State:

@@ -17,6 +17,8 @@ _TYPES = {
     wire.ODOMETRY: "nav_msgs/msg/Odometry",
     wire.REFERENCE: "trajectory_msgs/msg/MultiDOFJointTrajectory",
     wire.COMMAND: "sensor_msgs/msg/JointState",
+    wire.SENT_COMMAND: "sensor_msgs/msg/JointState",
+    wire.SUPERVISOR_STATUS: "diagnostic_msgs/msg/DiagnosticArray",
 }
 
 
@@ -104,7 +106,9 @@ def _read(reader: AnyReader, path: Path, prefix: str) -> FlightLog:
         stamp, table = wire.seconds(message.header.stamp), rows[name]
         if name == wire.ODOMETRY:
             table.append([stamp, *wire.odometry_columns(message)])
-        elif name == wire.COMMAND:
+        elif name == wire.SUPERVISOR_STATUS:
+            table.append([stamp, wire.status_values(message).get("state") == "track"])
+        elif name in (wire.COMMAND, wire.SENT_COMMAND):
             channels = list(message.name)
             table.append([stamp, *wire.command_values(message)])
         elif times := wire.point_times(message):
@@ -116,8 +120,15 @@ def _read(reader: AnyReader, path: Path, prefix: str) -> FlightLog:
     odometry = _series(rows[wire.ODOMETRY], 13)
     with np.errstate(all="ignore"):
         state = odometry._replace(values=np.array(wire.with_world_velocity(list(odometry.values))))
-    commands = _series(rows[wire.COMMAND], len(channels))
-    return FlightLog(str(path), state, _series(rows[wire.REFERENCE], 13), commands, channels)
+    commands = _series(rows[wire.SENT_COMMAND] or rows[wire.COMMAND], len(channels))
+    reference, (changes, (tracking,)) = (
+        _series(rows[wire.REFERENCE], 13),
+        _series(rows[wire.SUPERVISOR_STATUS], 1),
+    )
+    if len(changes):  # a supervisor follows the reference only while it tracks
+        flown = np.append(0, tracking)[np.searchsorted(changes, reference.times)] > 0
+        reference = Series(reference.times[flown], reference.values[:, flown])
+    return FlightLog(str(path), state, reference, commands, channels)
 
 
 def _series(rows: list[list[float]], width: int) -> Series:

@@ -1,5 +1,6 @@
 """What the messages mean. These readers serve rclpy's message classes and rosbags' alike."""
 
+import math
 from typing import Any
 
 from symtrack_ros.geometry import Quaternion, Scalars, Vec3
@@ -8,6 +9,7 @@ from symtrack_ros.vehicles.state import is_usable
 ODOMETRY, COMMAND = "odometry", "command"
 REFERENCE, REFERENCE_ACTION = "reference", "reference_action"
 DIAGNOSTICS, PLANNED_PATH = "diagnostics", "planned_path"
+SUPERVISOR_STATUS, SENT_COMMAND = "supervisor/status", "supervisor/command"
 
 
 def seconds(stamp: Any) -> float:
@@ -83,3 +85,15 @@ def command_values(command: Any) -> list[float]:
         (command.velocity if is_rate(name) else command.effort)[index]
         for index, name in enumerate(command.name)
     ]
+
+
+def command_or_nan(command: Any, channels: list[str]) -> list[float]:
+    """`command_values`, or NaN if the message is not a whole command of these channels."""
+    try:
+        return command_values(command) if list(command.name) == channels else [math.nan]
+    except IndexError:
+        return [math.nan]
+
+
+def status_values(diagnostics: Any) -> dict[str, str]:
+    return {each.key: each.value for status in diagnostics.status for each in status.values}

@@ -13,47 +13,36 @@ from symtrack_ros.control.stamps import StampFilter
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.logs import wire
-from symtrack_ros.nodes import messages, runtime
+from symtrack_ros.nodes import messages, references, runtime
 from symtrack_ros.nodes.parameters import ControllerParameters
 from symtrack_ros.nodes.runtime import ERROR, OK, WARN, Status
 from symtrack_ros.planning.schedule import Schedule
 from symtrack_ros.vehicles.state import is_usable
 
 HISTORY = 1.0  # s of past reference that is kept; a clock that goes back further was reset
-_MOST_UNPAIRED = 200
 
 
 class Flight:
     """The controller's work while it is active. It sends nothing until it has a reference."""
 
     def __init__(self, tracker: Tracker, channels: list[str], lockstep: bool) -> None:
-        self._tracker, self._channels, self._lockstep = tracker, channels, lockstep
+        self._tracker, self._lockstep = tracker, lockstep
         self._schedule = Schedule()
-        self._unpaired: dict[tuple[int, int], Any] = {}  # half of a piece, by its stamp
-        self._frame: str | None = None  # of the reference
-        self._odometry_frame = self._problem = ""
+        self._inbox, self._odometry_frame = references.Inbox(channels), ""
         self._stamps = StampFilter()
         self._started = self._holding = False
         self._heard_at = time.monotonic()
-        self._commands = self._bad_odometry = self._bad_references = 0
+        self._commands = self._bad_odometry = 0
         tracker.reset()
 
+    def start_afresh(self) -> None:
+        """It keeps its reference, and is silent again until that covers the odometry."""
+        self._started = False
+        self._tracker.reset()
+
     def add_reference(self, half: MultiDOFJointTrajectory | JointTrajectory) -> None:
-        key = half.header.stamp.sec, half.header.stamp.nanosec
-        other = self._unpaired.pop(key, None)
-        if other is None or type(other) is type(half):
-            self._unpaired[key] = half
-            if len(self._unpaired) > _MOST_UNPAIRED:
-                del self._unpaired[next(iter(self._unpaired))]
-            return
-        states, actions = (other, half) if isinstance(half, JointTrajectory) else (half, other)
-        try:
-            self._schedule.add(*wire.reference_rows(states, actions, self._channels))
-        except ValueError as error:
-            self._bad_references += 1
-            self._problem = f"a reference was ignored: {error}"
-        else:
-            self._frame, self._problem = states.header.frame_id, ""
+        if piece := self._inbox.add(half):
+            self._schedule.add(*piece)
 
     def command(self, odometry: Odometry) -> list[float] | None:
         stamp, columns = wire.seconds(odometry.header.stamp), wire.odometry_columns(odometry)
@@ -66,7 +55,7 @@ class Flight:
         self._heard_at = time.monotonic()
         self._schedule.forget_before(stamp - HISTORY)
         self._odometry_frame = odometry.header.frame_id
-        reference = self._schedule.at(stamp) if self._odometry_frame == self._frame else None
+        reference = self._schedule.at(stamp) if self._odometry_frame == self._inbox.frame else None
         if reference is None and (self._lockstep or not self._started):
             return None
         self._started, self._holding = True, reference is None
@@ -77,16 +66,16 @@ class Flight:
         details: dict[str, object] = {
             "commands": self._commands,
             "rejected odometry": self._bad_odometry,
-            "rejected references": self._bad_references,
+            "rejected references": self._inbox.rejected,
             "inputs that the tracker could not use": self._tracker.rejected_inputs,
             "geometric fallback steps": self._tracker.fallback_steps,
         }
         if time.monotonic() > self._heard_at + odometry_timeout:
             return ERROR, "no usable odometry, so no commands", details
-        if self._problem:
-            return ERROR, self._problem, details
-        if self._frame not in (None, self._odometry_frame):
-            frames = f"the reference is in '{self._frame}' but odometry in '{self._odometry_frame}'"
+        if self._inbox.problem:
+            return ERROR, self._inbox.problem, details
+        if self._inbox.frame not in (None, self._odometry_frame):
+            frames = f"the reference is in '{self._inbox.frame}' but odometry in '{self._odometry_frame}'"
             return ERROR, frames, details
         if self._holding:
             return WARN, "the reference ran out: holding position", details
@@ -103,6 +92,7 @@ class Controller(LifecycleNode, runtime.Process):
         self._refusal = ""
         self._publisher = self.create_lifecycle_publisher(JointState, wire.COMMAND, runtime.STREAM)
         runtime.report_diagnostics(self, self._status)
+        runtime.follow_supervisor(self, self._on_supervisor)
         if runtime.read(self, ControllerParameters).autostart:
             if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
                 raise SymtrackError("could not be configured")
@@ -112,7 +102,7 @@ class Controller(LifecycleNode, runtime.Process):
         try:
             self._settings = settings = runtime.read(self, ControllerParameters)
             policy = settings.load_policy()
-            self._tracker = Tracker(policy, settings.law)
+            self._tracker = Tracker(policy, settings.law, settings.yaw_gain)
         except (SymtrackError, OSError) as error:
             self._refusal = str(error)
             self.get_logger().error(self._refusal)
@@ -120,7 +110,6 @@ class Controller(LifecycleNode, runtime.Process):
         self._refusal, self._vehicle = "", policy.info.vehicle
         self._command = JointState(name=policy.info.channels)
         self._command.header.frame_id = messages.BODY_FRAME
-        self._in_world_frame = not self._vehicle.turns
         return TransitionCallbackReturn.SUCCESS
 
     def on_activate(self, state: Any) -> TransitionCallbackReturn:
@@ -128,13 +117,7 @@ class Controller(LifecycleNode, runtime.Process):
         # Subscribing now, and not on configure, fetches the reference that is already out.
         self._inputs = [
             self.create_subscription(Odometry, wire.ODOMETRY, self._on_odometry, runtime.NEWEST),
-            *(
-                self.create_subscription(kind, topic, self._on_reference, runtime.PIECES)
-                for kind, topic in (
-                    (MultiDOFJointTrajectory, wire.REFERENCE),
-                    (JointTrajectory, wire.REFERENCE_ACTION),
-                )
-            ),
+            *references.subscribe(self, self._on_reference),
         ]
         return super().on_activate(state)
 
@@ -147,6 +130,11 @@ class Controller(LifecycleNode, runtime.Process):
     def on_shutdown(self, state: Any) -> TransitionCallbackReturn:
         return self.on_deactivate(state)
 
+    def _on_supervisor(self, wanted: bool) -> None:
+        """Between missions its commands are not flown, so its estimate would be wrong."""
+        if self._flight and wanted:
+            self._flight.start_afresh()
+
     def _on_reference(self, half: Any) -> None:
         if self._flight:
             self._flight.add_reference(half)
@@ -158,7 +146,7 @@ class Controller(LifecycleNode, runtime.Process):
         self._unanswered = odometry if values is None and self._settings.lockstep else None
         if values is not None:
             self._command.header.stamp = odometry.header.stamp
-            if self._in_world_frame:
+            if not self._vehicle.turns:
                 self._command.header.frame_id = odometry.header.frame_id
             messages.fill_command(self._command, values)
             self._publisher.publish(self._command)

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -38,6 +38,8 @@ from symtrack_ros.vehicles.description import load_vehicle
 SETTLING = 0.5  # s flown after the mission's end
 CLEARANCE = 0.3  # m between the floor and a mission that would touch it
 LOST = 1.0  # m of error at which a flight has failed
+LANDING_TIME = 600.0  # s
+_RESULTS = "report.html", "metrics.json", "rehearsal.json"
 ROS_ARGUMENTS = ["-r", "/clock:=clock"]  # each vehicle has its own clock, in its namespace
 
 
@@ -47,13 +49,22 @@ class NodeSpec(NamedTuple):
 
 
 class Graph(NamedTuple):
-    """It runs until any node exits, which should be the first."""
+    """It runs until any node exits, which should be the first; if `patient`, until the first does."""
 
     nodes: list[NodeSpec]
     namespace: str
     environment: dict[str, str]
     announcement: str
     conclude: Callable[[], str] = lambda: "Done"
+    patient: bool = False  # it outlives its other nodes, and its end may take a landing
+
+    def ends_with(self, name: str) -> bool:
+        return not self.patient or name == self.nodes[0].name
+
+    @property
+    def grace(self) -> float:
+        """Seconds that a node has to end, once it is told to."""
+        return LANDING_TIME if self.patient else 20.0
 
     def outcome(self, statuses: dict[str, int]) -> str:
         """The conclusion, given the nodes' exit statuses in order of exit."""
@@ -61,7 +72,7 @@ class Graph(NamedTuple):
         for name, status in statuses.items():
             if status != 0:
                 raise SymtrackError(f"the {name} failed, with status {status}")
-        if first != self.nodes[0].name:
+        if first != self.nodes[0].name and not self.patient:
             raise SymtrackError(f"the {first} was stopped before the end")
         return self.conclude()
 
@@ -80,6 +91,12 @@ class SimulationOptions(Control, World, Namespaced):
     mission: str = Field("", description="a shipped name or a file; by default one that suits")
     out: str = Field("", description="the folder for bag and report; by default flights/DATE_TIME")
     force: bool = Field(False, description="replace an earlier flight in that folder")
+    autopilot: Literal["", "px4", "ardupilot", "crazyflie", "wrench"] = Field(
+        "", description="rehearse from the ground, through the supervisor and this stand-in"
+    )
+    yaw: float = Field(
+        0.0, description="rad; in a rehearsal, it stands turned so far from the mission's start"
+    )
     domain: int = Field(0, ge=0, le=232, description="the ROS domain; 0 picks an unused one")
 
 
@@ -91,28 +108,31 @@ class RecordingOptions(RecorderParameters, Namespaced):
     use_sim_time: bool = Field(False, description="time the bag by the namespace's clock topic")
 
 
-def _parameters(schema: type[SchemaT], options: Schema, **more: Any) -> dict[str, Any]:
+def parameters(
+    schema: type[SchemaT], options: Schema | dict[str, Any], **more: Any
+) -> dict[str, Any]:
     """The options that `schema` shares, and `more`, in the types that ROS takes."""
     return validate_subset(schema, dict(options) | more, "options").model_dump(mode="json")
 
 
 def simulation(options: SimulationOptions) -> Graph:
+    if options.autopilot:
+        from symtrack_ros.nodes.hardware import rehearsal  # which builds on this module
+
+        return rehearsal(options)
+    if options.yaw:
+        raise SymtrackError("yaw is for a rehearsal: choose an autopilot")
     policy = options.load_policy()
     options = options.model_copy(
         update={"mission": options.mission or policy.info.vehicle.example_mission}
     )
     plan = plan_mission(load_mission(options.mission), policy.info.vehicle)
     plan.require_rest()
-    if options.window and not os.environ.get("DISPLAY"):
-        raise SymtrackError("PyBullet's window needs a display, and DISPLAY is not set")
-    namespace = options.root()
-    out = user_path(options.out) if options.out else new_flight_folder(namespace)
-    require_modules("pybullet", "rosbags", "plotly", extra="sim")
-    domain = options.domain or isolation.reserve_domain()
-    _clear_flight(out, options.force)
+    namespace, domain = options.root(), options.domain or isolation.reserve_domain()
+    out = flight_folder(options)
 
     start = plan.outline(1)[0].tolist()
-    simulator = _parameters(
+    simulator = parameters(
         SimulatorParameters,
         options,
         action=policy.info.action,
@@ -122,8 +142,8 @@ def simulation(options: SimulationOptions) -> Graph:
         duration=plan.duration + SETTLING,
         wait_for="planner,controller,recorder",
     )
-    controller = _parameters(ControllerParameters, options, autostart=True, lockstep=True)
-    recorder = _parameters(RecorderParameters, options, bag=str(out / "bag"), complete=True)
+    controller = parameters(ControllerParameters, options, autostart=True, lockstep=True)
+    recorder = parameters(RecorderParameters, options, bag=str(out / "bag"), complete=True)
 
     def conclude() -> str:
         from symtrack_ros.logs import report  # slow to import, so not before the nodes start
@@ -139,7 +159,7 @@ def simulation(options: SimulationOptions) -> Graph:
     return Graph(
         [
             NodeSpec("simulator", simulator),
-            NodeSpec("planner", _parameters(PlannerParameters, options, autostart=True)),
+            NodeSpec("planner", parameters(PlannerParameters, options, autostart=True)),
             NodeSpec("controller", controller),
             NodeSpec("recorder", recorder | {"use_sim_time": True}),
         ],
@@ -150,6 +170,18 @@ def simulation(options: SimulationOptions) -> Graph:
     )
 
 
+def flight_folder(options: SimulationOptions) -> Path:
+    """The last check of a simulation, as it removes the flight that is being replaced."""
+    if options.window and not os.environ.get("DISPLAY"):
+        raise SymtrackError("PyBullet's window needs a display, and DISPLAY is not set")
+    require_modules(
+        "pybullet", "rosbags", "plotly", *["pymavlink"] * bool(options.autopilot), extra="sim"
+    )
+    out = user_path(options.out) if options.out else new_flight_folder(options.root())
+    _clear_flight(out, options.force)
+    return out
+
+
 def _clear_flight(out: Path, force: bool) -> None:
     """Remove only what a flight writes, never other files that share the folder."""
     bag = out / "bag"
@@ -157,7 +189,7 @@ def _clear_flight(out: Path, force: bool) -> None:
     files = [bag / "bag.mcap", bag / "metadata.yaml"]
     if others := sorted(set(bag.glob("*")) - set(files)):
         raise SymtrackError(f"{others[0]} is not from a flight, so {bag} was left alone")
-    for file in (*files, out / "report.html", out / "metrics.json") if bag.exists() else ():
+    for file in (*files, *(out / name for name in _RESULTS)) if bag.exists() else ():
         file.unlink(missing_ok=True)
     make_writable_folder(bag)
     bag.rmdir()
@@ -167,11 +199,11 @@ def training(options: TrainingOptions) -> Graph:
     options.for_vehicle(load_vehicle(options.vehicle))
     require_modules("jax", "onnx", extra="train")
     refuse_to_overwrite(user_path(options.out), options.force)
-    trainer = NodeSpec("trainer", _parameters(TrainerParameters, options))
+    trainer = NodeSpec("trainer", parameters(TrainerParameters, options))
     return Graph([trainer], options.root(), dict(os.environ), f"Training for {options.vehicle}")
 
 
 def recording(options: RecordingOptions) -> Graph:
     """This one only listens, so it stays in the user's own domain."""
-    parameters = _parameters(RecorderParameters, options) | {"use_sim_time": options.use_sim_time}
-    return Graph([NodeSpec("recorder", parameters)], options.root(), dict(os.environ), "Recording")
+    values = parameters(RecorderParameters, options) | {"use_sim_time": options.use_sim_time}
+    return Graph([NodeSpec("recorder", values)], options.root(), dict(os.environ), "Recording")

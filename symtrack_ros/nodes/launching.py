@@ -43,10 +43,13 @@ def _actions(graph: Graph) -> list[Any]:
     def on_exit(name: str) -> Callable[[Any, LaunchContext], list[Any]]:
         def handle(event: Any, context: LaunchContext) -> list[Any]:
             nonlocal interrupted
-            interrupted = interrupted or (context.is_shutdown and not statuses)
+            interrupted = interrupted or (
+                context.is_shutdown and not any(map(graph.ends_with, statuses))
+            )
             statuses[name] = event.returncode
             if len(statuses) < len(graph.nodes):
-                return [] if context.is_shutdown else [Shutdown(reason=f"the {name} ended")]
+                going_on = context.is_shutdown or not graph.ends_with(name)
+                return [] if going_on else [Shutdown(reason=f"the {name} ended")]
             # A SymtrackError from here makes `ros2 launch` exit non-zero.
             return [] if interrupted else [LogInfo(msg=graph.outcome(statuses))]
 
@@ -61,7 +64,7 @@ def _actions(graph: Graph) -> list[Any]:
             ros_arguments=ROS_ARGUMENTS,
             env=graph.environment,
             output="screen",
-            sigterm_timeout="20",
+            sigterm_timeout=str(graph.grace),
             on_exit=on_exit(node.name),
         )
         for node in graph.nodes

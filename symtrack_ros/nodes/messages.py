@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from builtin_interfaces.msg import Duration, Time
-from geometry_msgs.msg import PoseStamped, Transform, Twist
+from geometry_msgs.msg import PoseStamped, Transform, Twist, WrenchStamped
 from nav_msgs.msg import Odometry, Path
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Header
@@ -18,7 +18,7 @@ from trajectory_msgs.msg import (
 from symtrack_ros.logs import wire
 from symtrack_ros.vehicles.state import State
 
-BODY_FRAME = "base_link"
+BODY_FRAME, WORLD_FRAME = "base_link", "world"
 Row = Sequence[float]  # `STATE_COLUMNS`, then any action
 
 
@@ -69,6 +69,13 @@ def fill_command(message: JointState, values: Row) -> None:
         message.velocity = [value * rate for value, rate in zip(values, rates, strict=True)]
         values = [value * (not rate) for value, rate in zip(values, rates, strict=True)]
     message.effort = values
+
+
+def wrench(time: Time, values: Row) -> WrenchStamped:
+    message = WrenchStamped(header=Header(stamp=time, frame_id=BODY_FRAME))
+    _fill(message.wrench.force, values[:3])
+    _fill(message.wrench.torque, values[3:])
+    return message
 
 
 def path(header: Header, rows: Iterable[Row]) -> Path:

@@ -1,14 +1,20 @@
 """Each node's parameters, with their defaults and descriptions. This module needs no ROS."""
 
+from typing import Literal
+
 from pydantic import Field
 
+from symtrack_ros.autopilots.link import require_carried
 from symtrack_ros.control.metadata import LawName
 from symtrack_ros.control.policy import Policy, load_policy
-from symtrack_ros.errors import SymtrackError
+from symtrack_ros.errors import SymtrackError, require_modules
 from symtrack_ros.files import Schema
+from symtrack_ros.geometry import UP, ZERO, Quaternion, Vec3
 from symtrack_ros.learning.settings import Settings
+from symtrack_ros.safety.settings import Safeguards
 from symtrack_ros.vehicles.base import Vehicle
 from symtrack_ros.vehicles.description import load_vehicle
+from symtrack_ros.vehicles.state import State, is_usable
 
 Triple = tuple[float, float, float]
 
@@ -36,6 +42,69 @@ class Control(ForVehicle):
         return policy
 
 
+class Connection(Control):
+    """Nothing here has a default that a wrong guess could make unsafe."""
+
+    autopilot: Literal["", "px4", "ardupilot", "crazyflie", "wrench"] = Field(
+        "", description="px4, ardupilot, crazyflie or wrench"
+    )
+    link: str = Field(
+        "",
+        description="udpin:HOST:PORT, udpout:HOST:PORT or /dev/DEVICE,BAUD; a Crazyflie's name; or a wrench topic",
+    )
+    odometry: str = Field(
+        "", description="a nav_msgs/Odometry topic, in place of the autopilot's estimate"
+    )
+    twist: Literal["", "body", "world", "none"] = Field(
+        "",
+        description="the frame of that topic's velocity: body or world; or none, to use its pose alone",
+    )
+    rates: bool = Field(True, description="whether its angular velocity is the body's, in rad/s")
+    pose: str = Field(
+        "", description="or a geometry_msgs/PoseStamped topic, such as motion capture's"
+    )
+    system_id: int = Field(1, ge=1, le=254, description="the vehicle's, in MAVLink")
+    thrust_curve: float = Field(
+        0.0,
+        ge=0,
+        le=1,
+        description="the share of thrust that goes with the motor signal squared; 0 trusts the autopilot's",
+    )
+    crazyswarm: Literal["", "cpp", "cflib"] = Field(
+        "", description="Crazyswarm2's backend: cpp or cflib"
+    )
+    full_thrust: float = Field(
+        0.12, gt=0, description="N per rotor, the Crazyflie firmware's THRUST_MAX"
+    )
+
+    def source(self) -> str:
+        """The odometry's topic, or "" for the autopilot's own estimate."""
+        return self.odometry or self.pose or f"{self.link}/pose" * (self.autopilot == "crazyflie")
+
+    def load_policy(self) -> Policy:
+        for wrong, problem in (
+            (not (self.autopilot and self.link and self.policy), "give autopilot, link and policy"),
+            (self.odometry and self.pose, "give either odometry or pose"),
+            (self.odometry and not self.twist, "declare the odometry's twist: body, world or none"),
+            (self.twist and not self.odometry, "twist is for an odometry topic"),
+            (
+                self.autopilot == "wrench" and not self.source(),
+                "a free flyer needs odometry or pose",
+            ),
+            (
+                self.autopilot == "crazyflie" and not self.crazyswarm,
+                "declare crazyswarm as cpp or cflib: their pitch has opposite signs",
+            ),
+        ):
+            if wrong:
+                raise SymtrackError(problem)
+        if self.autopilot in ("px4", "ardupilot"):
+            require_modules("pymavlink", "serial", extra="mavlink")
+        policy = super().load_policy()
+        require_carried(self.autopilot, policy.info)
+        return policy
+
+
 class World(Schema):
     real_time: bool = Field(False, description="follow the wall clock, and not run in lockstep")
     window: bool = Field(False, description="show PyBullet's window")
@@ -59,6 +128,14 @@ class PlannerParameters(ForVehicle):
     start_angle_tolerance: float = Field(
         0.3, gt=0, description="rad; likewise for the attitude, of a weightless vehicle"
     )
+    approach: float = Field(
+        0.0,
+        ge=0,
+        description="m; from within this distance, it flies straight to the mission's start",
+    )
+    supervised: bool = Field(
+        False, description="leave the first take-off and the last landing to the supervisor"
+    )
     horizon: float = Field(1.0, ge=0.3, le=10, description="s of reference to publish ahead")
 
 
@@ -68,16 +145,41 @@ class ControllerParameters(Control):
         False,
         description="simulation only: wait for a late reference, and answer repeated odometry",
     )
+    yaw_gain: float = Field(
+        0.0,
+        ge=0,
+        le=20,
+        description="1/s; for rate commands, a gentle yaw law in place of the policy's",
+    )
     odometry_timeout: float = Field(0.1, gt=0, description="s of silence that is an error")
 
 
-class SimulatorParameters(ForVehicle, World):
-    action: str = Field("", description="rates, or by default the vehicle's own inputs")
-    start: Triple = Field((0.0, 0.0, 1.0), description="m; the vehicle starts here in a hover")
+class SupervisorParameters(Connection, Safeguards):
+    pass
+
+
+class Placement(World):
+    start: Triple = Field((0.0, 0.0, 1.0), description="m; the vehicle starts here, at rest")
     start_yaw: float = Field(0.0, description="rad")
     start_attitude: tuple[float, float, float, float] = Field(
         (0.0, 0.0, 0.0, 1.0), description="a quaternion, xyzw, that turns the body after start_yaw"
     )
+
+    def start_state(self) -> State:
+        attitude = Quaternion.exp(UP * self.start_yaw) * Quaternion(*self.start_attitude)
+        start = State(Vec3(*self.start), attitude, ZERO, ZERO)
+        if not is_usable(start.columns()):
+            raise SymtrackError("start_attitude must be a unit quaternion")
+        return start._replace(attitude=attitude.normalized())
+
+
+class StandInParameters(Connection, Placement):
+    operate: bool = Field(True, description="ask the supervisor to arm, fly the mission and land")
+    summary: str = Field("", description="a JSON file for how the flight ended")
+
+
+class SimulatorParameters(ForVehicle, Placement):
+    action: str = Field("", description="rates, or by default the vehicle's own inputs")
     floor: float = Field(0.0, description="m, the height of the ground, if there is gravity")
     duration: float = Field(0.0, ge=0, description="s to simulate before exiting; 0 is no end")
     wait_for: str = Field("", description="nodes, comma-separated, that must listen at the start")
@@ -86,6 +188,9 @@ class SimulatorParameters(ForVehicle, World):
 
 class RecorderParameters(Schema):
     bag: str = Field("", description="the folder to create; by default flights/DATE_TIME/bag")
+    linger: float = Field(
+        3.0, ge=0, description="s that it goes on, once told to end, while odometry comes"
+    )
     complete: bool = Field(
         False,
         description="simulation only: take odometry reliably, and only once commands and "

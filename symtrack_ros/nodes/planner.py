@@ -25,7 +25,7 @@ from symtrack_ros.nodes.runtime import OK, WARN, Status
 from symtrack_ros.planning import replanning
 from symtrack_ros.planning.mission import Mission, load_mission
 from symtrack_ros.planning.plan import Plan
-from symtrack_ros.planning.planner import plan_mission, plan_under
+from symtrack_ros.planning.planner import approaching, plan_mission, plan_under
 from symtrack_ros.vehicles.state import is_usable
 
 SPACING = 10_000_000  # ns between reference points
@@ -52,6 +52,7 @@ class Planner(Node, runtime.Process):
         runtime.declare(self, PlannerParameters)
         self._settings = settings = runtime.read(self, PlannerParameters)
         self._mission = load_mission(settings.mission) if settings.mission else Mission(hold=1e-3)
+        self._mission = self._mission.airborne() if settings.supervised else self._mission
         self._plan = self._mission_plan = plan_mission(self._mission, settings.load_vehicle())
         self._plan.require_rest()
         replanning.stop(self._plan, 0.0)  # so that the first change in flight is as quick as any
@@ -83,6 +84,7 @@ class Planner(Node, runtime.Process):
         self.create_subscription(Path, "~/path", lambda p: self._on_goal(p.header, p.poses), 1)
         self.create_timer(0.5, self._show_paths)
         runtime.report_diagnostics(self, self._status)
+        runtime.follow_supervisor(self, self._on_supervisor)
 
     def _on_odometry(self, odometry: Odometry) -> None:
         now = Time.from_msg(odometry.header.stamp).nanoseconds
@@ -104,6 +106,11 @@ class Planner(Node, runtime.Process):
         if abs(self._now - self._trail_at) >= TRAIL_EVERY:
             self._trail_at = self._now
             self._trail.append(wire.odometry_columns(odometry))
+
+    def _on_supervisor(self, wanted: bool) -> None:
+        if not wanted:
+            self._started_at, self._change, self._autostart = None, None, False
+            self._waiting_for = "stopped, as the supervisor has left the mission"
 
     def _on_start(self, request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         response.message = self._start()
@@ -181,11 +188,14 @@ class Planner(Node, runtime.Process):
         first = self._mission.each_step()[0]
         if first.takeoff and here[2] > self._took_off_from + self._settings.start_tolerance:
             return "the mission opens with a take-off, and the vehicle is still in the air"
-        if first.begins_anywhere and not self._mission.start:
-            try:
-                plan = plan_under(plan.rules, replanning.waypoint_at(plan, here[:7]))
-            except SymtrackError as error:
-                return str(error)
+        try:
+            pose = replanning.waypoint_at(plan, [*here[:3], *Quaternion(*here[3:7]).normalized()])
+            if first.begins_anywhere and not self._mission.start:
+                plan = plan_under(plan.rules, pose)
+            elif 0 < math.dist(here[:3], plan.curve.pieces[0, 0, :3]) <= self._settings.approach:
+                plan = approaching(plan, pose)
+        except SymtrackError as error:
+            return str(error)
         there = plan.sample(np.zeros(1))[0].tolist()
         gap, vehicle = math.dist(here[:3], there[:3]), plan.vehicle
         if not gap <= self._settings.start_tolerance:

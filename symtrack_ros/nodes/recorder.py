@@ -1,6 +1,7 @@
 """The recorder: one vehicle's topics into a rosbag2 bag (MCAP), never deserialising them."""
 
 import functools
+import math
 import sys
 import time
 from typing import Any
@@ -21,7 +22,10 @@ from symtrack_ros.nodes.parameters import RecorderParameters
 from symtrack_ros.nodes.runtime import OK
 
 QUEUE = 5000  # messages per topic, to ride out a slow disk
-QUIET, LONGEST_DRAIN = 0.1, 3.0  # s, when closing
+QUIET, LONGEST_PAUSE = (
+    0.1,
+    1.0,
+)  # s without a message, when closing; and without a supervisor's status
 TOPICS = {
     wire.ODOMETRY: Odometry,
     wire.COMMAND: JointState,
@@ -29,6 +33,8 @@ TOPICS = {
     wire.REFERENCE_ACTION: JointTrajectory,
     wire.PLANNED_PATH: Path,
     wire.DIAGNOSTICS: DiagnosticArray,
+    wire.SUPERVISOR_STATUS: DiagnosticArray,
+    wire.SENT_COMMAND: JointState,
 }
 _LATCHED = {wire.REFERENCE, wire.REFERENCE_ACTION, wire.PLANNED_PATH}
 
@@ -43,7 +49,7 @@ class Recorder(Node, runtime.Process):
         self._bag = BagWriter(
             path, {self._names[t]: _type_name(kind) for t, kind in TOPICS.items()}
         )
-        self._count = 0
+        self._count, self._linger, self._supervised_at = 0, settings.linger, -math.inf
         self._awaited = {wire.COMMAND, *_LATCHED} if settings.complete else set()
         for topic in TOPICS.keys() - {wire.ODOMETRY}:
             self._listen(topic, ReliabilityPolicy.RELIABLE)
@@ -62,16 +68,20 @@ class Recorder(Node, runtime.Process):
     def _write(self, topic: str, serialized: bytes) -> None:
         self._bag.write(self._names[topic], self.get_clock().now().nanoseconds, serialized)
         self._count += 1
+        if topic == wire.SUPERVISOR_STATUS:
+            self._supervised_at = time.monotonic()
         if topic in self._awaited:
             self._awaited.remove(topic)
             if not self._awaited:
                 self._listen(wire.ODOMETRY, ReliabilityPolicy.RELIABLE)
 
     def close(self, executor: Any) -> None:
-        """Write what is still queued."""
+        """Write what is still queued, and the landing that a supervisor makes before it ends."""
         started = written_at = time.monotonic()
         try:
-            while time.monotonic() < min(written_at + QUIET, started + LONGEST_DRAIN):
+            while time.monotonic() < min(
+                max(written_at + QUIET, self._supervised_at + LONGEST_PAUSE), started + self._linger
+            ):
                 count = self._count
                 executor.spin_once(timeout_sec=QUIET / 5)
                 written_at = time.monotonic() if self._count > count else written_at

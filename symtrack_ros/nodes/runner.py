@@ -10,8 +10,6 @@ from pathlib import Path
 
 from symtrack_ros.nodes.graph import ROS_ARGUMENTS, Graph, NodeSpec
 
-GRACE = 20.0  # s that a node has to end after SIGTERM
-
 
 def start_node(graph: Graph, node: NodeSpec, folder: Path) -> subprocess.Popen[bytes]:
     """`folder` takes the node's parameter file."""
@@ -33,19 +31,23 @@ def run(graph: Graph) -> str:
         try:
             for node in graph.nodes:
                 processes[node.name] = start_node(graph, node, Path(folder))
-            while not (ended := [name for name, p in processes.items() if p.poll() is not None]):
+            while not (
+                ended := [
+                    n for n, p in processes.items() if p.poll() is not None and graph.ends_with(n)
+                ]
+            ):
                 time.sleep(0.02)
         finally:
-            end(list(processes.values()))
+            end(list(processes.values()), graph.grace)
     return graph.outcome({name: processes[name].returncode for name in (*ended, *processes)})
 
 
-def end(processes: list[subprocess.Popen[bytes]]) -> None:
+def end(processes: list[subprocess.Popen[bytes]], grace: float = 20.0) -> None:
     for process in processes:
         process.terminate()
     for process in processes:
         try:
-            process.wait(GRACE)
+            process.wait(grace)
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()

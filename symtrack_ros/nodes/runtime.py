@@ -1,5 +1,6 @@
 """What every node shares: parameters, QoS, diagnostics, and its life as a process."""
 
+import gc
 import os
 import signal
 import sys
@@ -50,20 +51,37 @@ def read(node: Node, schema: type[SchemaT]) -> SchemaT:
     return validate(schema, values, "parameters")
 
 
+def diagnostics(node: Node, status: Status, stamp: Any) -> DiagnosticArray:
+    level, summary, details = status
+    values = [KeyValue(key=key, value=str(value)) for key, value in details.items()]
+    name = node.get_fully_qualified_name()
+    message = DiagnosticArray(
+        status=[DiagnosticStatus(level=level, name=name, message=summary, values=values)]
+    )
+    message.header.stamp = stamp
+    return message
+
+
 def report_diagnostics(node: Node, status: Callable[[], Status], period: float = 1.0) -> None:
     publisher = node.create_publisher(DiagnosticArray, wire.DIAGNOSTICS, 10)
+    node.create_timer(
+        period,
+        lambda: publisher.publish(diagnostics(node, status(), node.get_clock().now().to_msg())),
+    )
 
-    def publish() -> None:
-        level, summary, details = status()
-        values = [KeyValue(key=key, value=str(value)) for key, value in details.items()]
-        name = node.get_fully_qualified_name()
-        message = DiagnosticArray(
-            status=[DiagnosticStatus(level=level, name=name, message=summary, values=values)]
-        )
-        message.header.stamp = node.get_clock().now().to_msg()
-        publisher.publish(message)
 
-    node.create_timer(period, publish)
+def follow_supervisor(node: Node, on_change: Callable[[bool], None]) -> None:
+    """Calls back when a supervisor, if there is one, begins or ceases to want the mission."""
+    wanted = False
+
+    def on_status(message: DiagnosticArray) -> None:
+        nonlocal wanted
+        values = wire.status_values(message)
+        if wanted != (values.get("state") == "track" or values.get("detail") == "joining"):
+            wanted = not wanted
+            on_change(wanted)
+
+    node.create_subscription(DiagnosticArray, wire.SUPERVISOR_STATUS, on_status, STREAM)
 
 
 class Process:
@@ -85,6 +103,7 @@ def serve(make_node: Callable[[], Any]) -> int:
     try:
         node, executor = make_node(), Executor()
         executor.add_node(node)
+        gc.freeze()  # or a full collection walks every import, and holds a command up
         try:
             while not (node.finished or stop.is_set() or (runner and runner != str(os.getppid()))):
                 executor.spin_once(timeout_sec=0.1)

@@ -15,7 +15,7 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.geometry import UP, ZERO, Quaternion, Vec3
+from symtrack_ros.geometry import Vec3
 from symtrack_ros.logs import wire
 from symtrack_ros.nodes import isolation, messages, runtime
 from symtrack_ros.nodes.parameters import SimulatorParameters
@@ -24,10 +24,8 @@ from symtrack_ros.simulation.bullet import BulletVehicle
 from symtrack_ros.simulation.urdf import urdf_of
 from symtrack_ros.vehicles.actions import command_channels
 from symtrack_ros.vehicles.plant import TYPICAL_NOISE, Noise, measure
-from symtrack_ros.vehicles.state import State, is_usable
 
 REPEAT_AFTER = 0.2  # s of wall time without an answer, as best-effort odometry can be lost
-WORLD_FRAME = "world"
 
 
 class Simulator(Node, runtime.Process):
@@ -41,13 +39,13 @@ class Simulator(Node, runtime.Process):
         vehicle = settings.load_vehicle()
         action = settings.action or vehicle.action
         self._channels, self._period = command_channels(vehicle, action), vehicle.period
-        attitude = Quaternion.exp(UP * settings.start_yaw) * Quaternion(*settings.start_attitude)
-        start = State(Vec3(*settings.start), attitude, ZERO, ZERO)
-        if not is_usable(start.columns()):
-            raise SymtrackError("start_attitude must be a unit quaternion")
-        start = start._replace(attitude=attitude.normalized())
         self._vehicle = BulletVehicle(
-            vehicle, action, start, settings.floor, Vec3(*settings.wind), settings.window
+            vehicle,
+            action,
+            settings.start_state(),
+            settings.floor,
+            Vec3(*settings.wind),
+            settings.window,
         )
         self._confine = vehicle.confine
         self._noise = settings.noise * np.array(TYPICAL_NOISE)
@@ -58,7 +56,7 @@ class Simulator(Node, runtime.Process):
         self._answered_at = self._published_at = time.monotonic()
 
         self._message = Odometry(child_frame_id=messages.BODY_FRAME)
-        self._message.header.frame_id = WORLD_FRAME
+        self._message.header.frame_id = messages.WORLD_FRAME
         self._odometry = self.create_publisher(Odometry, wire.ODOMETRY, runtime.STREAM)
         self._clock_topic = self.create_publisher(Clock, "clock", runtime.NEWEST)
         description = self.create_publisher(String, "robot_description", runtime.LATCHED)
@@ -91,11 +89,8 @@ class Simulator(Node, runtime.Process):
             self._publish()
 
     def _on_command(self, message: JointState) -> None:
-        try:
-            command = wire.command_values(message)
-        except IndexError:
-            command = [math.nan]
-        if list(message.name) != self._channels or not math.isfinite(sum(command)):
+        command = wire.command_or_nan(message, self._channels)
+        if not math.isfinite(sum(command)):
             self._rejected += 1
             return
         if self._absent:

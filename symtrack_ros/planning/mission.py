@@ -259,6 +259,15 @@ class Mission(Step):
         steps = [changed(step) for step in self.steps or ()] or None
         return validate(Mission, changed(self) | {"steps": steps}, "options")
 
+    def airborne(self) -> Mission:
+        """Without its opening take-off and its closing landing, which a supervisor flies."""
+        steps = self.each_step()
+        kept = steps[bool(steps[0].takeoff) : len(steps) - bool(steps[-1].land)]
+        if len(kept) == len(steps):
+            return self
+        keys = {"takeoff": None, "land": None, "steps": kept or [Step(hold=1e-3)]}
+        return self.model_copy(update=keys | {"start": None if steps[0].takeoff else self.start})
+
     def each_step(self) -> list[Step]:
         return self.steps or [self]
 

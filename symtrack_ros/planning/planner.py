@@ -31,6 +31,7 @@ from symtrack_ros.vehicles import Vehicle
 
 HOVER_DURATION = 3.0  # s, of a mission that never moves
 NEAR_GROUND = 1.0  # m/s², the most in a take-off or a landing
+_APPROACH = {"max_speed": 0.7, "max_acceleration": 1.5, "max_rate": 1.0}
 _FEW = 200  # pieces, up to which a route is timed both with cruising and without
 Part = tuple[Curve, Envelope]  # and the limits that it keeps
 Content = list[Waypoint] | Curve | None  # what a step lists, or what its file does
@@ -56,7 +57,10 @@ def plan_under(rules: Rules, start: Waypoint | None) -> Plan:
                 f"the mission is over the limit of {MAX_WAYPOINTS} waypoints or {MAX_CYCLES} "
                 "cycles, counting every lap"
             )
-    course = _Course(rules, start)
+    if mission.start:
+        rules.require_inside(np.array([mission.start.position]), "the start")
+    usual = Waypoint(position=(0, 0, rules.ground + (0.0 if steps[0].takeoff else 1.0)))
+    course = _Course(rules, mission.start or (start or usual if steps[0].begins_anywhere else None))
     for number, (step, content) in enumerate(zip(steps, contents, strict=True), 1):
         try:
             course.add(step, content)
@@ -64,6 +68,17 @@ def plan_under(rules: Rules, start: Waypoint | None) -> Plan:
             raise SymtrackError(f"step {number}: {error}") if mission.steps else error from None
     curve = Curve.joined(course.curves)
     return Plan(rules, curve, np.concatenate(course.waypoints), course.envelopes)
+
+
+def approaching(plan: Plan, start: Waypoint) -> Plan:
+    """The plan, after a straight leg from `start` to where it begins."""
+    course = _Course(plan.rules, start)
+    mission = plan.rules.mission
+    unhurried = {key: min(most, getattr(mission, key) or most) for key, most in _APPROACH.items()}
+    course.go_to(plan.curve.pieces[0, 0], mission.model_copy(update=unhurried))
+    later = [(course.duration + time, envelope) for time, envelope in plan.envelopes]
+    curve = Curve.joined([*course.curves, plan.curve])
+    return Plan(plan.rules, curve, plan.waypoints, [*course.envelopes, *later])
 
 
 def require_short(seconds: float) -> None:
@@ -137,21 +152,18 @@ class _Course:
     """The curves so far. `pose` is a curve's columns where they end, once there is such a place."""
 
     def __init__(self, rules: Rules, start: Waypoint | None) -> None:
-        self.rules, mission = rules, rules.mission
+        self.rules = rules
         self.curves: list[Curve] = []
         self.envelopes: list[tuple[float, Envelope]] = []
         self.duration, self.landed = 0.0, True
         self.waypoints = [np.zeros((0, 3))]
         self.pose: Floats | None = None
-        self.ground = float(np.nan_to_num(rules.bounds[0, 2], neginf=0.0))
-        first = mission.each_step()[0]
-        if first.begins_anywhere or mission.start:
-            usual = Waypoint(position=(0, 0, self.ground + (0.0 if first.takeoff else 1.0)))
-            knots = knots_of([mission.start or start or usual], None, np.zeros((ORDERS, 4)), False)
+        self.ground = rules.ground
+        if start:
+            knots = knots_of([start], None, np.zeros((ORDERS, 4)), False)
             self.pose = np.append(knots.moves[0, 0], knots.turns[0, 0])
-            if not mission.start:  # a vehicle that stands on the floor may measure just below it
-                self.pose[:3] = self.pose[:3].clip(*rules.bounds)
-            rules.require_inside(self.pose[None, :3], "the start")
+            # A vehicle that stands on the floor may measure just below it.
+            self.pose[:3] = self.pose[:3].clip(*rules.bounds)
 
     def add(self, step: Step, content: Content) -> None:
         here = np.zeros(4) if self.pose is None else self.pose
@@ -167,12 +179,16 @@ class _Course:
             curve, envelope = self._vertical(step, here)
         if (self.pose is not None or self.rules.mission.steps) and not curve.rests_at_both_ends():
             raise SymtrackError("a step must start and end at rest")
-        if self.pose is not None:  # a straight leg, if the step begins elsewhere
-            leg = self._from_here(Waypoint.at(curve.pieces[0, 0]), step)
-            if leg[0].duration > INSTANT:
-                self._append(*leg)
+        self.go_to(curve.pieces[0, 0], step)
         self._append(curve, envelope)
         self.landed = bool(step.land) or (self.landed and bool(step.hold))
+
+    def go_to(self, pose: Floats, step: Step) -> None:
+        """A straight leg, if that is elsewhere."""
+        if self.pose is not None:
+            leg = self._from_here(Waypoint.at(pose), step)
+            if leg[0].duration > INSTANT:
+                self._append(*leg)
 
     def _append(self, curve: Curve, envelope: Envelope) -> None:
         if self.pose is not None:  # whole turns of yaw, which a file of polynomials would show

@@ -24,6 +24,7 @@ class Rules:
         self.bounds = np.array([fence.min, fence.max] if fence else [[-np.inf] * 3, [np.inf] * 3])
         if mission.floor is not None:
             self.bounds[0, 2] = max(self.bounds[0, 2], mission.floor)
+        self.ground = float(np.nan_to_num(self.bounds[0, 2], neginf=0.0))
 
     def envelope(self, step: Step | None = None, timed: bool = False) -> Envelope:
         """A step's limits replace the mission's. `GENTLE` does not bind a `timed` path."""

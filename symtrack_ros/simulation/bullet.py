@@ -40,7 +40,7 @@ class BulletVehicle:
         pybullet.setTimeStep(period, client)
         if vehicle.gravity:
             plane = pybullet.createCollisionShape(pybullet.GEOM_PLANE, physicsClientId=client)
-            pybullet.createMultiBody(0, plane, physicsClientId=client)
+            self._floor = pybullet.createMultiBody(0, plane, physicsClientId=client)
         with tempfile.TemporaryDirectory() as folder:
             urdf = Path(folder, "vehicle.urdf")
             urdf.write_text(urdf_of(vehicle))
@@ -61,23 +61,44 @@ class BulletVehicle:
         attitude = start.attitude * self._principal
         pybullet.resetBasePositionAndOrientation(body, position, attitude, client)
         pybullet.resetBaseVelocity(body, start.velocity, spin, client)
+        self._state = self._read()
         if window:
             pybullet.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, 0, physicsClientId=client)
             pybullet.resetDebugVisualizerCamera(2.0, 30, -25, position, client)
 
     def state(self) -> State:
+        return self._state
+
+    def _read(self) -> State:
         position, principal = pybullet.getBasePositionAndOrientation(self._body, self._client)
         velocity, spin = pybullet.getBaseVelocity(self._body, self._client)
         attitude = (Quaternion(*principal) * self._principal.inverse()).normalized()
         rate = attitude.matrix().project(Vec3(*spin))
         return State(Vec3(*position) + self._origin, attitude, Vec3(*velocity), rate)
 
-    def step(self, command: Scalars) -> None:
+    def step(self, command: Scalars) -> State:
         """Advance one control period. The command acts after the vehicle's delay."""
         self.command = command
         for _ in range(self._substeps):
-            self._push(self.state(), command)
+            self._push(self._state, command)
             pybullet.stepSimulation(self._client)
+            self._state = self._read()
+        return self._state
+
+    def set_down(self, idle: Scalars) -> None:
+        """Stand it where it is, with its actuators at rest, on a floor that moves to meet it."""
+        clearance = -pybullet.getClosestPoints(
+            self._body, self._floor, 1.0, physicsClientId=self._client
+        )[0][8]
+        pybullet.resetBasePositionAndOrientation(
+            self._floor, (0, 0, -clearance), (0, 0, 0, 1), self._client
+        )
+        for _ in range(200):
+            self._drive.push(self._state, idle)
+
+    def touches_ground(self) -> bool:
+        points = pybullet.getContactPoints(self._body, physicsClientId=self._client)
+        return any(point[9] > 0 for point in points)  # a normal force
 
     def _push(self, state: State, command: Scalars) -> None:
         axes, centre = state.attitude.matrix(), state.position - self._origin

@@ -19,6 +19,11 @@ ActionName = Literal["rotors", "rates"]
 MAX_RATE = 8.0  # rad/s, the longest rate vector ever commanded
 
 
+def within_max_rate(rate: Vec3, most: float = MAX_RATE) -> Vec3:
+    excess = rate.norm() / most
+    return rate * (1.0 / select(excess > 1.0, excess, 1.0))
+
+
 class Action(Protocol):
     def channels(self, vehicle: Multirotor) -> list[str]:
         """The name of each entry of a command."""
@@ -85,9 +90,7 @@ class Rates:
         return wrench.thrust, *(rate + (model.inverse_inertia @ wrench.torque).scale(lag))
 
     def command(self, model: Model, demand: Scalars) -> Scalars:
-        rate = Vec3(*demand[1:])
-        excess = rate.norm() / MAX_RATE
-        rate = rate * (1.0 / select(excess > 1.0, excess, 1.0))
+        rate = within_max_rate(Vec3(*demand[1:]))
         return [clip(demand[0], 0.0, model.max_thrust * len(model.mixer)), *rate]
 
     def demand_of(self, model: Model, command: Scalars) -> Scalars:

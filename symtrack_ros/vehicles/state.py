@@ -40,6 +40,11 @@ class State(NamedTuple):
             self.rate + offset.rate,
         )
 
+    def coasted(self, seconds: Scalar) -> State:
+        """The pose a moment on, at this twist. This also normalises the quaternion."""
+        position, attitude, velocity, rate = self
+        return State(position + velocity * seconds, attitude.turned(rate * seconds), velocity, rate)
+
     def body_velocity(self) -> Vec3:
         return self.attitude.matrix().project(self.velocity)
 

@@ -1,0 +1,8 @@
+"""Fly a real vehicle behind the supervisor, and record it. Nothing moves until it is armed."""
+
+from launch import LaunchDescription
+from symtrack_ros.nodes import hardware, launching
+
+
+def generate_launch_description() -> LaunchDescription:
+    return launching.describe(hardware.HardwareOptions, hardware.hardware)

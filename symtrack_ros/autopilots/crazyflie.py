@@ -1,0 +1,128 @@
+"""A Crazyflie, through Crazyswarm2's cmd_vel_legacy."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, Protocol
+
+import numpy as np
+
+from symtrack_ros.autopilots.link import (
+    Finding,
+    Link,
+    Sample,
+    mixing,
+    rate_loop_finding,
+    wanted_gains,
+)
+from symtrack_ros.vehicles import Multirotor
+from symtrack_ros.vehicles.base import GRAVITY
+
+Backend = Literal["cpp", "cflib"]
+_FULL, _MOST = 65535, 60000  # of the thrust's range; the most that the firmware takes
+_STILL_FLYING = 2.5  # s; silence within 2 s of the last thrust locks it until it is rebooted
+_CUT_OFF = 1.9  # s of silence, just after which it stops its motors
+_MODES = {  # the PID controller, and rates on every axis
+    "stabilizer.controller": 1,
+    **{f"flightmode.stabMode{axis}": 0 for axis in ("Roll", "Pitch", "Yaw")},
+}
+# A yaw rate moves a heading target, so it is the heading's loop that sets the response.
+_GAINS = "pid_rate.roll_kp", "pid_rate.pitch_kp", "pid_attitude.yaw_kp"
+_HEADING_LOOP = 0.75  # 1/s per unit of that gain, with the stock derivative term
+_OTHER_TERMS = {"ki": 2.0, "kd": 0.01}  # over kp, as in the stock gains
+NAMES = (*_MODES, *_GAINS, *(name.replace("kp", t) for name in _GAINS[:2] for t in _OTHER_TERMS))
+
+
+class Server(Protocol):
+    """One Crazyflie's part of Crazyswarm2's server."""
+
+    def backend(self) -> Backend | None:
+        """Which server it looks like; None if there is none."""
+
+    def parameters(self) -> dict[str, float]:
+        """Those of `NAMES` that it has values for."""
+
+    def set_parameters(self, values: dict[str, float]) -> bool:
+        """Whether this same request has been granted. It is repeated until then."""
+
+    def publish(self, x: float, y: float, z: float, turn: float) -> None:
+        """A Twist's linear part, and its angular z."""
+
+    def emergency(self) -> None: ...
+
+
+class Crazyflie(Link):
+    name = "Crazyflie"
+
+    def __init__(
+        self, server: Server, vehicle: Multirotor, backend: Backend, full_thrust: float
+    ) -> None:
+        """`full_thrust` is the firmware's THRUST_MAX, in N per rotor."""
+        self._server, self._vehicle, self._backend = server, vehicle, backend
+        self._per_count = full_thrust / _FULL
+        counts = np.abs(mixing(vehicle)[:2]).max(axis=1) / self._per_count  # for 1 rad/s²
+        self._per_unit = [*(0.5 * math.degrees(1.0) / counts).tolist(), _HEADING_LOOP]
+
+    def settings(self) -> dict[str, float]:
+        """The firmware's parameters for this vehicle's policies."""
+        gains = dict(zip(_GAINS, wanted_gains(self._vehicle, self._per_unit), strict=True))
+        for name in _GAINS[:2]:
+            gains |= {name.replace("kp", t): k * gains[name] for t, k in _OTHER_TERMS.items()}
+        return _MODES | {name: float(f"{gain:.3g}") for name, gain in gains.items()}
+
+    def configure(self) -> bool:
+        return self._server.set_parameters(self.settings())
+
+    def poll(self, now: float) -> list[Sample]:
+        self.connected = self._server.backend() is not None
+        return []
+
+    def send(self, command: Sequence[float], now: float) -> None:
+        """Both servers negate the pitch and pass the yaw on. Only cflib negates the pitch again."""
+        roll, pitch, yaw = map(math.degrees, command[1:])
+        counts = min(max(command[0] / len(self._vehicle.rotors) / self._per_count, 0.0), _MOST)
+        self._server.publish(pitch if self._backend == "cpp" else -pitch, roll, float(counts), -yaw)
+
+    def arm(self, now: float, elapsed: float) -> None:
+        """The zeros sent meanwhile unlock the thrust.
+
+        The server's values may be older than the firmware's, so those checked are sent again.
+        """
+        if self._server.set_parameters(self._server.parameters()) and elapsed > 0.7:
+            self.armed = self.listening = True
+
+    def disarm(self, now: float, elapsed: float) -> None:
+        self.armed = self.listening = self.armed and elapsed < _STILL_FLYING
+
+    def kill(self, now: float) -> None:
+        self.send([0.0] * 4, now)
+        self._server.emergency()
+        self.armed = self.listening = False
+
+    def parting_share(self, height: float) -> float:
+        """Its failsafe keeps the thrust and then cuts it, so it had better be down by then."""
+        return min(max(1.0 - 3.0 * height / (GRAVITY * _CUT_OFF**2), 0.7), 0.97)
+
+    def findings(self) -> list[Finding]:
+        if not (backend := self._server.backend()):
+            mend = "Start Crazyswarm2, and give the robot's name as the link, such as /cf231"
+            return [Finding("link", False, "nothing listens to cmd_vel_legacy", mend)]
+        values, mend = self._server.parameters(), "Run `symtrack preflight` with --configure"
+        findings = [
+            Finding(
+                "backend",
+                backend == self._backend,
+                f"declared {self._backend}, and the server looks like {backend}",
+                "Their pitch has opposite signs: declare the one that Crazyswarm2 was launched with",
+            )
+        ]
+        if missing := [name for name in NAMES if name not in values]:
+            return [*findings, Finding("parameters", False, f"no value for {missing[0]}", mend)]
+        for name, wanted in _MODES.items():
+            cause = f"It must be {wanted}, or the commands are not taken for rates. {mend}"
+            findings.append(Finding(name, values[name] == wanted, f"{values[name]:g}", cause))
+        loop = rate_loop_finding(self._vehicle, {n: values[n] for n in _GAINS}, self._per_unit)
+        winding = any(values[n.replace("kp", "ki")] > 3.0 * values[n] for n in _GAINS[:2])
+        integral = Finding(
+            "rate integral", not winding, "too strong" if winding else "in proportion", mend
+        )
+        return [*findings, loop._replace(mend=mend), integral]

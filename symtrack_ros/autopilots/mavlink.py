@@ -1,0 +1,202 @@
+"""What PX4 and ArduPilot share: MAVLink 2, with the world in NED and the body in FRD."""
+
+import abc
+import math
+import re
+import statistics
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, ClassVar, Protocol
+
+from pymavlink import mavutil
+from pymavlink.dialects.v20 import common as mavlink
+
+from symtrack_ros.autopilots.link import Finding, Link, Sample
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import Quaternion, Vec3
+from symtrack_ros.vehicles import Multirotor
+
+SILENCE = 0.5  # s without any message, after which the autopilot is gone
+LONGEST_TIMEOUT = 0.5  # s for which the autopilot may fly on a stale command
+_FORCE = 21196  # with a disarm command, in flight too
+_NED_TO_ENU, _FLU_TO_FRD = Quaternion(0.5**0.5, 0.5**0.5, 0.0, 0.0), Quaternion(1.0, 0.0, 0.0, 0.0)
+
+
+def from_ned(north: float, east: float, down: float) -> Vec3:
+    return Vec3(east, north, -down)
+
+
+def flipped(x: float, y: float, z: float) -> Vec3:
+    """Between FRD and FLU."""
+    return Vec3(x, -y, -z)
+
+
+def attitude_from(w: float, x: float, y: float, z: float) -> Quaternion:
+    return _NED_TO_ENU * Quaternion(x, y, z, w) * _FLU_TO_FRD
+
+
+class Port(Protocol):
+    def recv(self, most: int) -> bytes:
+        """What has arrived, without waiting."""
+
+    def write(self, data: bytes) -> object: ...
+
+
+def open_port(address: str) -> Port:
+    """pymavlink would also take the name of a log, or of a program to run."""
+    if not re.fullmatch(r"udp(in|out):[\w.-]+:\d{1,5}|/dev/[^,:]+,\d+", address):
+        raise SymtrackError(
+            f"the link is udpin:HOST:PORT, udpout:HOST:PORT or /dev/DEVICE,BAUD, not '{address}'"
+        )
+    try:
+        if address.startswith("/dev/"):
+            device, baud = address.split(",")
+            return mavutil.mavserial(device, int(baud))
+        return mavutil.mavlink_connection(address)
+    except (OSError, OverflowError, ValueError) as error:
+        raise SymtrackError(f"cannot open {address}: {error}") from None
+
+
+class MavlinkLink(Link):
+    """It speaks as the vehicle's onboard computer, and never as its ground station."""
+
+    has_pilot = True
+    autopilot: ClassVar[int]  # in its heartbeat
+    mode: ClassVar[int]  # that obeys us, as the heartbeat has it
+    mode_parameter: ClassVar[int]  # the same, as it is asked for
+    streams: ClassVar[tuple[int, ...]]
+    wanted: ClassVar[tuple[str, ...]]  # parameters that every version has
+    optional: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, port: Port, vehicle: Multirotor, system: int, curve: float | None) -> None:
+        """`curve` is the rotors' true one; None if the autopilot's own setting is right."""
+        self.vehicle, self.curve, self.parameters = vehicle, curve, dict[str, float]()
+        self._port, self._system = port, system
+        self._mav: Any = mavlink.MAVLink(port, system, mavlink.MAV_COMP_ID_ONBOARD_COMPUTER)
+        self._mav.robust_parsing = True
+        self._heard_at, self._done_at = -math.inf, dict[str, float]()
+        self._trips: deque[float] = deque(maxlen=9)
+        self._kind, self._others = None, set[int]()
+
+    @abc.abstractmethod
+    def estimates(self, messages: list[Any]) -> list[Sample]: ...
+
+    @abc.abstractmethod
+    def throttle(self, share: float) -> float:
+        """The message's thrust, for that share of the rotors' full thrust."""
+
+    @abc.abstractmethod
+    def settings_findings(self) -> list[Finding]: ...
+
+    def parameter_value(self, message: Any) -> float:
+        return float(message.param_value)
+
+    def poll(self, now: float) -> list[Sample]:
+        messages = []
+        while len(messages) < 200 and (data := self._port.recv(4096)):
+            for message in self._mav.parse_buffer(data) or ():
+                if message.get_srcComponent() == mavlink.MAV_COMP_ID_AUTOPILOT1:
+                    messages.append(message)
+        self._others |= {each.get_srcSystem() for each in messages} - {self._system}
+        messages = [each for each in messages if each.get_srcSystem() == self._system]
+        for message in messages:
+            self._read(message, now)
+        self._heard_at = now if messages else self._heard_at
+        self.connected = self._kind is not None and now < self._heard_at + SILENCE
+        if self.due("heartbeat", now, 1.0):
+            self._keep_house()
+        if not self.armed and self.due("timesync", now, 0.2):
+            self._mav.timesync_send(0, round(now * 1e9))
+        samples = self.estimates(messages) if messages else []
+        self.own = samples[-1] if samples else self.own
+        return samples
+
+    def _read(self, message: Any, now: float) -> None:
+        match message.get_type():
+            case "HEARTBEAT":
+                self._kind, self.listening = message.autopilot, message.custom_mode == self.mode
+                self.armed = bool(message.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
+            case "PARAM_VALUE" if message.param_id in (*self.wanted, *self.optional):
+                if math.isfinite(value := self.parameter_value(message)):
+                    self.parameters[message.param_id] = value
+            case "TIMESYNC" if message.tc1 and -1e-3 < now - 1e-9 * message.ts1 < 2.0:
+                self._trips.append(now - 1e-9 * message.ts1)
+                self.round_trip = statistics.median(self._trips)
+            case "STATUSTEXT" if message.severity <= mavlink.MAV_SEVERITY_WARNING:
+                self.last_words = message.text
+
+    def _keep_house(self) -> None:
+        """Asking anew while disarmed covers a reboot, and shows a setting that has been mended."""
+        self._mav.heartbeat_send(
+            mavlink.MAV_TYPE_ONBOARD_CONTROLLER,
+            mavlink.MAV_AUTOPILOT_INVALID,
+            0,
+            0,
+            mavlink.MAV_STATE_ACTIVE,
+        )
+        if self.armed:
+            return
+        intervals = dict.fromkeys(self.streams, self.vehicle.period)
+        for stream, seconds in (intervals | {mavlink.MAVLINK_MSG_ID_HEARTBEAT: 0.1}).items():
+            self.command(mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, stream, 1e6 * seconds)
+        for name in *self.wanted, *self.optional:
+            self._mav.param_request_read_send(self._system, 1, name.encode(), -1)
+
+    def due(self, job: str, now: float, every: float) -> bool:
+        if due := now >= self._done_at.get(job, -math.inf) + every:
+            self._done_at[job] = now
+        return due
+
+    def command(self, command: int, *values: float) -> None:
+        self._mav.command_long_send(self._system, 1, command, 0, *values, *[0] * (7 - len(values)))
+
+    def set_mode(self, mode: int) -> None:
+        self.command(mavlink.MAV_CMD_DO_SET_MODE, mavlink.MAV_MODE_FLAG_CUSTOM_MODE_ENABLED, mode)
+
+    def send(self, command: Sequence[float], now: float) -> None:
+        share = command[0] / (self.vehicle.max_thrust * len(self.vehicle.rotors))
+        self._mav.set_attitude_target_send(
+            round(now * 1e3) % 2**32,
+            self._system,
+            1,
+            mavlink.ATTITUDE_TARGET_TYPEMASK_ATTITUDE_IGNORE,
+            (1.0, 0.0, 0.0, 0.0),
+            *flipped(*command[1:]),
+            min(max(self.throttle(share), 0.0), 1.0),
+        )
+
+    def arm(self, now: float, elapsed: float) -> None:
+        """PX4 wants commands to be flowing first. Once armed, the mode is the pilot's alone."""
+        self.last_words = self.last_words if elapsed > 0.5 else ""
+        if elapsed > 0.5 and not self.armed and self.due("arm", now, 0.3):
+            if self.listening:
+                self.command(mavlink.MAV_CMD_COMPONENT_ARM_DISARM, 1)
+            else:
+                self.set_mode(self.mode_parameter)
+
+    def disarm(self, now: float, elapsed: float) -> None:
+        if self.due("disarm", now, 0.3):
+            self.command(mavlink.MAV_CMD_COMPONENT_ARM_DISARM, 0)
+
+    def kill(self, now: float) -> None:
+        if self.due("kill", now, 0.05):
+            self.command(mavlink.MAV_CMD_COMPONENT_ARM_DISARM, 0, _FORCE)
+
+    def findings(self) -> list[Finding]:
+        if not self.connected:
+            others = f", though system {min(self._others)} is heard" if self._others else ""
+            mend = "Check the link's address or baud rate, system_id, and that it uses MAVLink 2"
+            return [Finding("link", False, f"nothing from system {self._system}{others}", mend)]
+        if self._kind != self.autopilot:
+            seen = f"the heartbeat is not that of {self.name}"
+            return [Finding("link", False, seen, "Choose the autopilot that is on the vehicle")]
+        if missing := [name for name in self.wanted if name not in self.parameters]:
+            mend = "Wait a moment; if it lasts, check that the link carries messages both ways"
+            return [Finding("parameters", False, f"no answer for {', '.join(missing)}", mend)]
+        return [
+            Finding("link", True, f"{self.name}, system {self._system}"),
+            *self.settings_findings(),
+        ]
+
+    def setting(self, name: str, passed: bool, mend: str) -> Finding:
+        return Finding(name, passed, f"{self.parameters[name]:g}", mend)

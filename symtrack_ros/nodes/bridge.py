@@ -1,0 +1,132 @@
+"""A node's connection to the vehicle: the autopilot's link, and the odometry's source."""
+
+import statistics
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from geometry_msgs.msg import PoseStamped, WrenchStamped
+from nav_msgs.msg import Odometry
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rclpy.qos import qos_profile_sensor_data
+
+from symtrack_ros.autopilots.crazyflie import Crazyflie
+from symtrack_ros.autopilots.link import Finding, Link, Sample
+from symtrack_ros.autopilots.wrench import Wrench
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.logs import wire
+from symtrack_ros.nodes import messages
+from symtrack_ros.nodes.crazyswarm import CrazyswarmServer
+from symtrack_ros.nodes.parameters import Connection
+from symtrack_ros.vehicles import Multirotor, Vehicle
+
+TICK = 0.001  # s
+_OTHER_CLOCK = 5.0  # s from ours, beyond which a stamp says nothing of latency
+
+
+class Bridge:
+    def __init__(
+        self,
+        node: Node,
+        settings: Connection,
+        vehicle: Vehicle,
+        on_sample: Callable[[Sample, float], None],
+    ) -> None:
+        self._node, self._settings, self._on_sample = node, settings, on_sample
+        self._epoch = time.time() - time.monotonic()
+        self._ages: deque[float] = deque(maxlen=50)
+        self._delay, self._outputs = vehicle.delay, list[str]()
+        self._server: CrazyswarmServer | None = None
+        self.link = self._open(vehicle)
+        self.source = settings.source()
+        if self.source:
+            if node.resolve_topic_name(self.source) == node.resolve_topic_name(wire.ODOMETRY):
+                raise SymtrackError(
+                    "the source cannot be `odometry`, which the supervisor publishes"
+                )
+            kind = Odometry if settings.odometry else PoseStamped
+            node.create_subscription(kind, self.source, self._on_message, qos_profile_sensor_data)
+
+    def now(self) -> float:
+        """Monotonic, so that no step of the wall clock reaches a watchdog, yet near the date."""
+        return time.monotonic() + self._epoch
+
+    def every_tick(self, callback: Callable[[float], None]) -> None:
+        def tick() -> None:
+            now = self.now()
+            for sample in self.link.poll(now):
+                if not self.source:
+                    self._on_sample(sample, now)
+            if self._server:
+                self._server.quiet = self.link.armed
+            callback(now)
+
+        self._node.create_timer(TICK, tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def _open(self, vehicle: Vehicle) -> Link:
+        settings = self._settings
+        if not isinstance(vehicle, Multirotor):
+            self._wrenches = self._node.create_publisher(WrenchStamped, settings.link, 1)
+            self._outputs.append(settings.link)
+            return Wrench(
+                self._publish_wrench, lambda: bool(self._wrenches.get_subscription_count())
+            )
+        if settings.autopilot == "crazyflie":
+            self._server = CrazyswarmServer(self._node, settings.link)
+            self._outputs.append(self._server.topic)
+            return Crazyflie(
+                self._server, vehicle, settings.crazyswarm or "cpp", settings.full_thrust
+            )
+        from symtrack_ros.autopilots import ardupilot, mavlink, px4  # pymavlink is an extra
+
+        kind = px4.Px4 if settings.autopilot == "px4" else ardupilot.ArduPilot
+        return kind(
+            mavlink.open_port(settings.link),
+            vehicle,
+            settings.system_id,
+            settings.thrust_curve or None,
+        )
+
+    def _publish_wrench(self, command: Sequence[float], now: float) -> None:
+        self._wrenches.publish(messages.wrench(messages.stamp(round(now * 1e9)), command))
+
+    def _on_message(self, message: Odometry | PoseStamped) -> None:
+        stamp, settings = wire.seconds(message.header.stamp), self._settings
+        self._ages.append(time.time() - stamp)
+        if isinstance(message, Odometry):
+            sample = Sample.of(
+                stamp, wire.odometry_columns(message), settings.twist or "none", settings.rates
+            )
+        else:
+            sample = Sample.of(
+                stamp,
+                wire.pose_columns(message.pose.position, message.pose.orientation),
+                "none",
+                False,
+            )
+        self._on_sample(sample, self.now())
+
+    def findings(self, publishers: dict[str, int]) -> list[Finding]:
+        """`publishers` is how many each further topic should have."""
+        findings = []
+        for topic, wanted in (
+            dict.fromkeys([*self._outputs, *filter(None, [self.source])], 1) | publishers
+        ).items():
+            found = self._node.get_publishers_info_by_topic(self._node.resolve_topic_name(topic))
+            names = ", ".join(sorted(each.node_name for each in found)) or "none"
+            mend = (
+                "Start the node that should publish it"
+                if len(found) < wanted
+                else "Stop the node that should not publish it"
+            )
+            findings.append(Finding(f"publishers of {topic}", len(found) == wanted, names, mend))
+        if self._ages and abs(age := statistics.median(self._ages)) < _OTHER_CLOCK:
+            mend = "Make the source quicker, or bring its clock into step; or raise `delay` and train again"
+            seen = (
+                f"{1e3 * age:.0f} ms, where the vehicle file's delay is {1e3 * self._delay:.0f} ms"
+            )
+            findings.append(
+                Finding("odometry's age", age <= max(1.5 * self._delay, 0.015), seen, mend)
+            )
+        return findings

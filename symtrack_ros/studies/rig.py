@@ -1,0 +1,167 @@
+"""A whole rehearsal in one process, on a virtual clock: the same logic and wire bytes, with no ROS."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from symtrack_ros.autopilots.ardupilot import ArduPilot
+from symtrack_ros.autopilots.crazyflie import NAMES, Backend, Crazyflie
+from symtrack_ros.autopilots.link import Link, Sample
+from symtrack_ros.autopilots.px4 import Px4
+from symtrack_ros.control.policy import Policy
+from symtrack_ros.control.tracker import Tracker
+from symtrack_ros.planning.plan import Plan
+from symtrack_ros.planning.planner import approaching
+from symtrack_ros.planning.replanning import waypoint_at
+from symtrack_ros.planning.schedule import Schedule
+from symtrack_ros.safety.settings import Safeguards
+from symtrack_ros.safety.supervisor import Phase, Supervisor
+from symtrack_ros.simulation.standins.airframe import STEP, Airframe
+from symtrack_ros.simulation.standins.ardupilot import ArduPilotStandIn
+from symtrack_ros.simulation.standins.copter import Copter
+from symtrack_ros.simulation.standins.crazyflie import CrazyflieStandIn
+from symtrack_ros.simulation.standins.mavlink import MavlinkCopter
+from symtrack_ros.simulation.standins.px4 import Px4StandIn
+from symtrack_ros.vehicles import Multirotor
+from symtrack_ros.vehicles.state import State
+
+MULTIROTOR_AUTOPILOTS = "px4", "ardupilot", "crazyflie"
+
+
+class Cable:
+    """The link's end of a wire to a MAVLink stand-in."""
+
+    def __init__(self, standin: MavlinkCopter) -> None:
+        self.write, self._outbox = standin.receive, standin.outbox
+
+    def recv(self, most: int) -> bytes:
+        data = b"".join(self._outbox)
+        self._outbox.clear()
+        return data
+
+
+class Radio:
+    """A Crazyswarm2 server that is no more than its stand-in."""
+
+    def __init__(self, standin: CrazyflieStandIn) -> None:
+        self._standin, self.publish, self.emergency = (
+            standin,
+            standin.cmd_vel_legacy,
+            standin.emergency,
+        )
+
+    def backend(self) -> Backend:
+        return "cpp" if self._standin.backend == "cpp" else "cflib"
+
+    def parameters(self) -> dict[str, float]:
+        return {name: x for name, x in self._standin.parameters.items() if name in NAMES}
+
+    def set_parameters(self, values: dict[str, float]) -> bool:
+        self._standin.parameters |= values
+        return True
+
+
+def connected(
+    autopilot: str, airframe: Airframe, vehicle: Multirotor, backend: Backend = "cpp"
+) -> tuple[Copter, Link]:
+    if autopilot == "crazyflie":
+        crazyflie = CrazyflieStandIn(airframe, vehicle, backend, vehicle.max_thrust)
+        return crazyflie, Crazyflie(Radio(crazyflie), vehicle, backend, vehicle.max_thrust)
+    standin = (Px4StandIn if autopilot == "px4" else ArduPilotStandIn)(airframe, vehicle)
+    return standin, (Px4 if autopilot == "px4" else ArduPilot)(Cable(standin), vehicle, 1, None)
+
+
+class Rig:
+    """Faults go in by replacing `sensing` and `answering`, and by clearing the `_alive` flags."""
+
+    def __init__(
+        self, standin: Copter, link: Link, policy: Policy, plan: Plan, safeguards: Safeguards
+    ) -> None:
+        self.standin, self.link, self.airframe = standin, link, standin.airframe
+        self.supervisor, self._mission = Supervisor(policy, link, safeguards), plan
+        self._controller, self._schedule = Tracker(policy, yaw_gain=safeguards.yaw_gain), Schedule()
+        self.sensing: Callable[[list[Sample]], list[Sample]] = list
+        self.answering: Callable[[list[float]], Sequence[float] | None] = list
+        self.planner_alive = self.supervisor_alive = True
+        self.plan, self.started_at, self._published_to = plan, np.inf, np.inf
+        self._steps = 0
+        self.errors: list[float] = []  # m, true, at each step of tracking
+
+    @property
+    def now(self) -> float:
+        return self.airframe.time
+
+    def step(self) -> None:
+        self.standin.step()
+        self._steps += 1
+        if not self.supervisor_alive:
+            return
+        now, supervisor, samples = self.now, self.supervisor, self.link.poll(self.now)
+        if isinstance(self.standin, CrazyflieStandIn) and self._steps % round(0.01 / STEP) == 0:
+            samples = [Sample(now + 1.8e9, *self.airframe.measured()[:2])]
+        for sample in self.sensing(samples):
+            supervisor.measure(sample, now)
+        if step := supervisor.tick(now):
+            self._publish_ahead()
+            self._control(*step)
+
+    def _publish_ahead(self) -> None:
+        while self.planner_alive and self._published_to < self.now + 1.0:
+            times = self._published_to + 0.01 * np.arange(20)
+            rows = self.plan.sample(times - self.started_at).tolist()
+            self._schedule.add(times.tolist(), rows)
+            self.supervisor.add_reference(times.tolist(), rows, self.now)
+            self._published_to += 0.2
+
+    def _control(self, stamp: float, state: State) -> None:
+        if self.supervisor.phase is not Phase.TRACKING:
+            self._controller.reset()
+        elif row := self._schedule.at(stamp):
+            self.errors.append(
+                float(np.linalg.norm(np.subtract(self.airframe.state.position, row[:3])))
+            )
+            if command := self.answering(self._controller.step_flat(stamp, state.columns(), row)):
+                self.supervisor.answer(stamp, command, self.now)
+
+    def run(self, seconds: float, until: Callable[[], object] = bool) -> bool:
+        """Whether `until` came true in that time."""
+        end = self.now + seconds
+        while self.now < end:
+            self.step()
+            if until():
+                return True
+        return False
+
+    def reach(self, phase: Phase, seconds: float) -> bool:
+        return self.run(seconds, lambda: self.supervisor.phase is phase)
+
+    def start_mission(self) -> str:
+        refusal, state = self.supervisor.track(self.now), self.supervisor.odometer.state
+        if state and not refusal:
+            self.plan = approaching(self._mission, waypoint_at(self._mission, state.columns()[:7]))
+            self._published_to, self.started_at = self.now, self.now + 0.2
+        return refusal
+
+    def change_plan(self, make: Callable[[Plan, float], Plan]) -> None:
+        """As the planner does for a goal."""
+        switch = self.now + 0.1
+        self.plan, self.started_at = make(self.plan, switch - self.started_at), switch
+        self._published_to = switch
+
+    def launch(self) -> str:
+        """What an operator does, from the checks to the mission. Return what went wrong, if anything."""
+        supervisor = self.supervisor
+        self.run(1.1)
+        for ask, phase in (
+            (supervisor.arm, Phase.READY),
+            (supervisor.take_off, Phase.HOLDING),
+            (lambda now: self.start_mission(), Phase.TRACKING),
+        ):
+            if refusal := ask(self.now):
+                return refusal
+            if (
+                not self.run(30.0, lambda p=phase: supervisor.phase is p or supervisor.fault)
+                or supervisor.fault
+            ):
+                return supervisor.fault or f"it never reached {phase.name}"
+        return ""
