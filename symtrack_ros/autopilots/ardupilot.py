@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from pymavlink.dialects.v20 import common as mavlink
 
 from symtrack_ros.autopilots.link import (
     Finding,
@@ -18,7 +19,6 @@ from symtrack_ros.autopilots.mavlink import (
     attitude_from,
     flipped,
     from_ned,
-    mavlink,
 )
 
 _GAINS = "ATC_RAT_RLL_P", "ATC_RAT_PIT_P", "ATC_RAT_YAW_P"
@@ -80,12 +80,12 @@ class ArduPilot(MavlinkLink):
             self.setting(
                 "GUID_OPTIONS",
                 bool(options & _THRUST_IS_THRUST),
-                f"Thrust would be taken for a rate of climb: set it to {options | _THRUST_IS_THRUST}",
+                f"Thrust would mean a rate of climb: set it to {options | _THRUST_IS_THRUST}",
             ),
             self.setting(
                 "GUID_TIMEOUT",
                 values["GUID_TIMEOUT"] <= LONGEST_TIMEOUT,
-                f"A stale rate command stays in force so long: set it from 0.1 to {LONGEST_TIMEOUT}",
+                f"A stale command stays in force so long: set it from 0.1 to {LONGEST_TIMEOUT}",
             ),
             self.setting(
                 "ATC_ANGLE_BOOST",
@@ -99,7 +99,7 @@ class ArduPilot(MavlinkLink):
                 "MOT_SPIN_MIN",
                 thrust_of(values["MOT_SPIN_MIN"], self.curve or values["MOT_THST_EXPO"])
                 < 0.4 * hover,
-                "At that spin the rotors carry over 40% of the weight, so it could not land: lower it",
+                "That spin carries over 40% of the weight, so it could not land: lower it",
             ),
             rate_loop_finding(
                 self.vehicle, {name: values[name] for name in _GAINS}, per_unit.tolist()

@@ -112,7 +112,7 @@ class Crazyflie(Link):
                 "backend",
                 backend == self._backend,
                 f"declared {self._backend}, and the server looks like {backend}",
-                "Their pitch has opposite signs: declare the one that Crazyswarm2 was launched with",
+                "Their pitch has opposite signs: declare the one that Crazyswarm2 runs",
             )
         ]
         if missing := [name for name in NAMES if name not in values]:

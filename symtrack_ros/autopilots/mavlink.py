@@ -92,7 +92,7 @@ class MavlinkLink(Link):
         return float(message.param_value)
 
     def poll(self, now: float) -> list[Sample]:
-        messages = []
+        messages: list[Any] = []
         while len(messages) < 200 and (data := self._port.recv(4096)):
             for message in self._mav.parse_buffer(data) or ():
                 if message.get_srcComponent() == mavlink.MAV_COMP_ID_AUTOPILOT1:

@@ -4,6 +4,7 @@ import struct
 from typing import Any
 
 import numpy as np
+from pymavlink.dialects.v20 import common as mavlink
 
 from symtrack_ros.autopilots.link import (
     Finding,
@@ -19,7 +20,6 @@ from symtrack_ros.autopilots.mavlink import (
     attitude_from,
     flipped,
     from_ned,
-    mavlink,
 )
 
 _AXES = "ROLL", "PITCH", "YAW"
@@ -64,7 +64,7 @@ class Px4(MavlinkLink):
             self.setting(
                 "COM_OF_LOSS_T",
                 0.1 <= timeout <= LONGEST_TIMEOUT,
-                f"A stale rate command stays in force so long: set it from 0.1 to {LONGEST_TIMEOUT}",
+                f"A stale command stays in force so long: set it from 0.1 to {LONGEST_TIMEOUT}",
             ),
             self.setting(
                 "COM_OBL_RC_ACT",

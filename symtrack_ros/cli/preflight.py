@@ -11,7 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--link",
         required=True,
-        help="udpin:HOST:PORT, udpout:HOST:PORT or /dev/DEVICE,BAUD; a Crazyflie's name; or a wrench topic",
+        help="udpin:HOST:PORT, udpout:HOST:PORT or /dev/DEVICE,BAUD; "
+        "a Crazyflie's name; or a wrench topic",
     )
     parser.add_argument("--policy", required=True, help="a shipped name or a policy file")
     parser.add_argument("--automatic", action="store_true", help="leave out the checks by hand")

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 
 from geometry_msgs.msg import PoseStamped, WrenchStamped
 from nav_msgs.msg import Odometry
-from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 
@@ -16,7 +15,7 @@ from symtrack_ros.autopilots.link import Finding, Link, Sample
 from symtrack_ros.autopilots.wrench import Wrench
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.logs import wire
-from symtrack_ros.nodes import messages
+from symtrack_ros.nodes import messages, runtime
 from symtrack_ros.nodes.crazyswarm import CrazyswarmServer
 from symtrack_ros.nodes.parameters import Connection
 from symtrack_ros.vehicles import Multirotor, Vehicle
@@ -62,7 +61,7 @@ class Bridge:
                 self._server.quiet = self.link.armed
             callback(now)
 
-        self._node.create_timer(TICK, tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        runtime.steady_timer(self._node, TICK, tick)
 
     def _open(self, vehicle: Vehicle) -> Link:
         settings = self._settings
@@ -122,7 +121,7 @@ class Bridge:
             )
             findings.append(Finding(f"publishers of {topic}", len(found) == wanted, names, mend))
         if self._ages and abs(age := statistics.median(self._ages)) < _OTHER_CLOCK:
-            mend = "Make the source quicker, or bring its clock into step; or raise `delay` and train again"
+            mend = "Speed the source up, or set its clock; or raise `delay` and train again"
             seen = (
                 f"{1e3 * age:.0f} ms, where the vehicle file's delay is {1e3 * self._delay:.0f} ms"
             )

@@ -1,5 +1,6 @@
 """The controller: a lifecycle node that answers each odometry message with a command."""
 
+import math
 import sys
 import time
 from typing import Any
@@ -75,8 +76,8 @@ class Flight:
         if self._inbox.problem:
             return ERROR, self._inbox.problem, details
         if self._inbox.frame not in (None, self._odometry_frame):
-            frames = f"the reference is in '{self._inbox.frame}' but odometry in '{self._odometry_frame}'"
-            return ERROR, frames, details
+            frames = f"'{self._inbox.frame}' but odometry in '{self._odometry_frame}'"
+            return ERROR, f"the reference is in {frames}", details
         if self._holding:
             return WARN, "the reference ran out: holding position", details
         return OK, "tracking" if self._started else "waiting for a reference", details
@@ -117,6 +118,7 @@ class Controller(LifecycleNode, runtime.Process):
         # Subscribing now, and not on configure, fetches the reference that is already out.
         self._inputs = [
             self.create_subscription(Odometry, wire.ODOMETRY, self._on_odometry, runtime.NEWEST),
+            self.create_subscription(JointState, wire.SENT_COMMAND, self._on_sent, runtime.NEWEST),
             *references.subscribe(self, self._on_reference),
         ]
         return super().on_activate(state)
@@ -134,6 +136,12 @@ class Controller(LifecycleNode, runtime.Process):
         """Between missions its commands are not flown, so its estimate would be wrong."""
         if self._flight and wanted:
             self._flight.start_afresh()
+
+    def _on_sent(self, message: JointState) -> None:
+        """A supervisor may blend or replace the command, and the estimator must know."""
+        command = wire.command_or_nan(message, list(self._command.name))
+        if message.header.stamp == self._command.header.stamp and math.isfinite(sum(command)):
+            self._tracker.sent_instead(command)
 
     def _on_reference(self, half: Any) -> None:
         if self._flight:

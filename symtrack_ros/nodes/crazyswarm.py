@@ -1,4 +1,4 @@
-"""One Crazyflie's topics, services and parameters on Crazyswarm2's server, by standard types only."""
+"""One Crazyflie on Crazyswarm2's server, by standard messages and services only."""
 
 from typing import Any
 
@@ -18,16 +18,17 @@ class CrazyswarmServer:
         parent, _, name = self._robot.rpartition("/")
         self._prefix, self.topic = f"{name}.params.", f"{self._robot}/cmd_vel_legacy"
         self._publisher = node.create_publisher(Twist, self.topic, 1)  # the servers are reliable
-        self._emergency = node.create_client(Empty, f"{self._robot}/emergency")
-        self._getter = node.create_client(
+        self._emergency: Any = node.create_client(Empty, f"{self._robot}/emergency")
+        self._getter: Any = node.create_client(
             GetParameters, f"{parent}/crazyflie_server/get_parameters"
         )
-        self._setter = node.create_client(
+        self._setter: Any = node.create_client(
             SetParameters, f"{parent}/crazyflie_server/set_parameters"
         )
         self._backend: Backend = "cpp"
         self._values: dict[str, float] = {}
-        self._reading = self._setting = None
+        self._reading: Any = None
+        self._setting: Any = None
         self._twist, self.quiet = Twist(), False
         node.create_timer(0.5, self._refresh)
 

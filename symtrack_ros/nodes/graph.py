@@ -49,7 +49,7 @@ class NodeSpec(NamedTuple):
 
 
 class Graph(NamedTuple):
-    """It runs until any node exits, which should be the first; if `patient`, until the first does."""
+    """It runs until any node exits, which should be the first. If `patient`, only that counts."""
 
     nodes: list[NodeSpec]
     namespace: str

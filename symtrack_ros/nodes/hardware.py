@@ -154,8 +154,8 @@ def rehearsal(options: SimulationOptions) -> Graph:
         [NodeSpec("standin", standin), *nodes, NodeSpec("recorder", recorder)],
         namespace,
         isolation.confined_environment(domain),
-        f"Rehearsing {plan.duration:.1f} s of flight against a stand-in for {options.autopilot}, in real time "
-        f"and on this machine only: ROS_DOMAIN_ID={domain}",
+        f"Rehearsing {plan.duration:.1f} s of flight against a stand-in for {options.autopilot}, "
+        f"in real time and on this machine only: ROS_DOMAIN_ID={domain}",
         lambda: _conclude(out),
         patient=True,
     )

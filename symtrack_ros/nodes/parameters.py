@@ -50,14 +50,15 @@ class Connection(Control):
     )
     link: str = Field(
         "",
-        description="udpin:HOST:PORT, udpout:HOST:PORT or /dev/DEVICE,BAUD; a Crazyflie's name; or a wrench topic",
+        description="udpin:HOST:PORT, udpout:HOST:PORT or /dev/DEVICE,BAUD; "
+        "a Crazyflie's name; or a wrench topic",
     )
     odometry: str = Field(
         "", description="a nav_msgs/Odometry topic, in place of the autopilot's estimate"
     )
     twist: Literal["", "body", "world", "none"] = Field(
         "",
-        description="the frame of that topic's velocity: body or world; or none, to use its pose alone",
+        description="that topic's velocity's frame: body or world; or none, to use only its pose",
     )
     rates: bool = Field(True, description="whether its angular velocity is the body's, in rad/s")
     pose: str = Field(
@@ -68,7 +69,7 @@ class Connection(Control):
         0.0,
         ge=0,
         le=1,
-        description="the share of thrust that goes with the motor signal squared; 0 trusts the autopilot's",
+        description="the share of thrust that goes with the signal squared; 0 is the autopilot's",
     )
     crazyswarm: Literal["", "cpp", "cflib"] = Field(
         "", description="Crazyswarm2's backend: cpp or cflib"

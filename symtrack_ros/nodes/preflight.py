@@ -37,12 +37,12 @@ def preflight(
     )
 
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-    node, executor = rclpy.create_node("preflight", namespace=namespace), runtime.Executor()
+    node, executor = rclpy.create_node("preflight", namespace=namespace), runtime.new_executor()
     try:
         bridge = Bridge(
             node, settings, vehicle, lambda sample, now: odometer.add(sample, now, False)
         )
-        bridge.every_tick(id)
+        bridge.every_tick(lambda now: None)
         executor.add_node(node)
         link = bridge.link
 

@@ -1,4 +1,4 @@
-"""Plays the operator of a rehearsal. It lives in the stand-in's node, so never beside a real vehicle."""
+"""Plays a rehearsal's operator. It is part of the stand-in, so never beside a real vehicle."""
 
 import time
 from typing import Any
@@ -16,10 +16,13 @@ class Operator:
         self.status: dict[str, str] = {}  # the supervisor's latest
         self.heard_at = time.monotonic()
         self.refusal, self.began, self.mission_done = "", False, False
-        self._tracked, self._recording, self._asking = False, False, None
+        self._tracked = self._recording = False
+        self._asking: Any = None
         self._asked_at = 0.0
         names = "arm", "takeoff", "track", "land"
-        self._clients = {name: node.create_client(Trigger, f"supervisor/{name}") for name in names}
+        self._clients: dict[str, Any] = {
+            name: node.create_client(Trigger, f"supervisor/{name}") for name in names
+        }
         node.create_subscription(
             DiagnosticArray, wire.SUPERVISOR_STATUS, self._on_status, runtime.PIECES
         )

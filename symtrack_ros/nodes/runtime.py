@@ -11,6 +11,7 @@ from typing import Any
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rcl_interfaces.msg import ParameterDescriptor
+from rclpy import clock
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
@@ -34,6 +35,16 @@ LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 Status = tuple[bytes, str, dict[str, object]]  # level, summary, details
+
+
+def steady_timer(node: Node, period: float, callback: Callable[[], None]) -> None:
+    """One that no step of the wall clock, and no simulated time, can reach."""
+    steady = clock.Clock(clock_type=clock.ClockType.STEADY_TIME)  # type: ignore[attr-defined]
+    node.create_timer(period, callback, clock=steady)
+
+
+def new_executor() -> Any:
+    return Executor()
 
 
 def declare(node: Node, schema: type[SchemaT], read_only: bool = True) -> None:

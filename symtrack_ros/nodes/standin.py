@@ -5,7 +5,6 @@ import sys
 import time
 from typing import Any
 
-from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from symtrack_ros.assets import user_path
@@ -58,7 +57,7 @@ class StandIn(Node, runtime.Process):
             self._port = UdpPort(self._copter, int(settings.link.rpartition(":")[2]))
         self._operator = Operator(self) if settings.operate else None
         self._born = self._zero = self._commanded_at = time.monotonic()
-        self.create_timer(STEP / 2, self._catch_up, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        runtime.steady_timer(self, STEP / 2, self._catch_up)
 
     def _catch_up(self) -> None:
         now, operator = time.monotonic(), self._operator

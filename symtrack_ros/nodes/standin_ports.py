@@ -54,9 +54,7 @@ class CrazyswarmPort:
             node.declare_parameter(self._prefix + name, value)
         node.add_on_set_parameters_callback(self._on_parameters)
         node.create_subscription(Twist, f"{robot}/cmd_vel_legacy", self._on_twist, 10)
-        node.create_service(
-            Empty, f"{robot}/emergency", lambda _, done: standin.emergency() or done
-        )
+        node.create_service(Empty, f"{robot}/emergency", self._on_emergency)
         if standin.backend == "cflib":
             node.create_service(Empty, f"{robot}/add_logging", lambda _, done: done)
         self._poses = node.create_publisher(PoseStamped, f"{robot}/pose", 10)
@@ -64,6 +62,10 @@ class CrazyswarmPort:
     def _on_parameters(self, parameters: list[Any]) -> SetParametersResult:
         self._standin.parameters |= {p.name.removeprefix(self._prefix): p.value for p in parameters}
         return SetParametersResult(successful=True)
+
+    def _on_emergency(self, request: Empty.Request, response: Empty.Response) -> Empty.Response:
+        self._standin.emergency()
+        return response
 
     def _on_twist(self, twist: Twist) -> None:
         self._standin.cmd_vel_legacy(

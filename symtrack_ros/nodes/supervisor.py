@@ -50,7 +50,7 @@ class Supervisor(Node, runtime.Process):
         )
         self.create_subscription(JointState, wire.COMMAND, self._on_command, runtime.NEWEST)
         references.subscribe(self, self._on_reference)
-        self._planner = self.create_client(Trigger, "planner/start")
+        self._planner: Any = self.create_client(Trigger, "planner/start")
         self._serve("arm", logic.arm)
         self._serve("takeoff", logic.take_off)
         self._serve("track", self._track)
@@ -95,8 +95,8 @@ class Supervisor(Node, runtime.Process):
         command = wire.command_or_nan(message, self._channels)
         self._logic.answer(wire.seconds(message.header.stamp), command, self._bridge.now())
 
-    def _on_send(self, command: Any) -> None:
-        self._sent.header.stamp = self._message.header.stamp
+    def _on_send(self, stamp: float, command: Any) -> None:
+        self._sent.header.stamp = messages.stamp(round(stamp * 1e9))
         messages.fill_command(self._sent, command)
         self._commands.publish(self._sent)
 
@@ -118,9 +118,10 @@ class Supervisor(Node, runtime.Process):
 
     def _status(self, checked: bool = True) -> Status:
         logic, (state, detail) = self._logic, self._logic.phase.value
+        detail = "joining" if logic.joining else detail
         details: dict[str, object] = {
             "state": state,
-            "detail": "joining" if logic.joining else detail,
+            "detail": detail,
             "controller": "policy"
             if logic.phase is Phase.TRACKING and not logic.arbiter.failure
             else "geometric",
@@ -134,9 +135,7 @@ class Supervisor(Node, runtime.Process):
             problems += [
                 str(each) for each in logic.findings(self._bridge.now()) if not each.passed
             ]
-        summary = ": ".join(
-            filter(None, [state, details["detail"], "; ".join(filter(None, problems))])
-        )  # type: ignore[list-item]
+        summary = ": ".join(filter(None, [state, detail, "; ".join(filter(None, problems))]))
         return (
             ERROR if logic.phase is Phase.STOPPED else WARN if any(problems) else OK,
             summary,
@@ -144,7 +143,7 @@ class Supervisor(Node, runtime.Process):
         )
 
     def close(self, executor: Any) -> None:
-        """However it is asked to end, it lands first. After an error it stops commanding at once."""
+        """Asked to end, it lands first. After an error it stops commanding at once."""
         logic, self._closing = self._logic, True
         if sys.exc_info()[0]:
             return

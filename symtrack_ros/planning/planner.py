@@ -186,7 +186,7 @@ class _Course:
     def go_to(self, pose: Floats, step: Step) -> None:
         """A straight leg, if that is elsewhere."""
         if self.pose is not None:
-            leg = self._from_here(Waypoint.at(pose), step)
+            leg = self._from_here(Waypoint.at(pose.tolist()), step)
             if leg[0].duration > INSTANT:
                 self._append(*leg)
 

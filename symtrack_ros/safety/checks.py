@@ -48,7 +48,7 @@ def automatic_checks(link: Link, odometer: Odometer, vehicle: Vehicle, now: floa
         Finding(
             "latency",
             latency <= most_latency,
-            f"{1e3 * latency:.0f} ms, where the vehicle file's delay is {1e3 * vehicle.delay:.0f} ms",
+            f"{1e3 * latency:.0f} ms, for a vehicle file's delay of {1e3 * vehicle.delay:.0f} ms",
             "Use a quicker link, or raise `delay` in the vehicle file and train again",
         ),
         *convention_findings(odometer),
@@ -77,7 +77,7 @@ def automatic_checks(link: Link, odometer: Odometer, vehicle: Vehicle, now: floa
 def convention_findings(odometer: Odometer) -> list[Finding]:
     mends = {
         "velocity": "Declare its frame with twist: body or world; or none, to derive it",
-        "rate": "It must be in rad/s about x forward, y left and z up; or set rates false, to derive it",
+        "rate": "It must be in rad/s about FLU axes; or set rates false, to derive it",
     }
     findings = []
     for name, channel in ("velocity", odometer.velocity), ("rate", odometer.rate):

@@ -61,7 +61,7 @@ def hand_checks(
                 wanted, False, "no such move was seen", "Check that the odometry is this vehicle's"
             )
             return
-        mend = "The odometry's body must be x forward, y left and z up, in a right-handed world with z up"
+        mend = "The body must be x forward, y left and z up, in a right-handed world with z up"
         seen = _named(change, move.turning)
         yield Finding(wanted, seen == wanted, f"the odometry says {seen}", mend)
         if move.turning and own and link.own:

@@ -73,7 +73,7 @@ class Supervisor:
         self._rest = list(self.vehicle.rest_action())
         self._manoeuvre: Manoeuvre | None = None
         self._schedule = Schedule()
-        self.on_send: Callable[[Sequence[float]], object] = id
+        self.on_send: Callable[[float, Sequence[float]], object] = lambda stamp, command: None
         self._since = self._time = self._used = -math.inf  # the phase; the step; its sample
         self._land_at = self._join_by = math.inf
         self._blind = self._doubted = False  # at the last step: no odometry; a wrong twist
@@ -221,7 +221,7 @@ class Supervisor:
     def _send(self, command: Sequence[float], now: float) -> None:
         self._sent = command
         self.link.send(command, now)
-        self.on_send(command)
+        self.on_send(self._time, command)
 
     def _watch_link(self, age: float, now: float) -> None:
         link, phase = self.link, self.phase

@@ -51,7 +51,7 @@ def rig_for(name: str, autopilot: str, rng: np.random.Generator) -> Rig:
         key: (np.array(getattr(vehicle, key)) * rng.uniform(0.85, 1.15)).tolist() for key in keys
     }
     start = State(ZERO, Quaternion.exp(UP * rng.uniform(-math.pi, math.pi)), ZERO, ZERO)
-    wind = Vec3(*rng.normal(0, 0.7, 2).tolist(), 0.0)
+    wind = Vec3(rng.normal(0, 0.7), rng.normal(0, 0.7), 0.0)
     airframe = Airframe(vehicle.model_copy(update=true), start, wind, seed=int(rng.integers(2**31)))
     gates = rng.uniform([-1.5, -1.5, 0.6], [1.5, 1.5, 1.6], (3, 3)).tolist()
     heading = 2.0 * math.atan2(start.attitude.z, start.attitude.w)

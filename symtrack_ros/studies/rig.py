@@ -1,4 +1,4 @@
-"""A whole rehearsal in one process, on a virtual clock: the same logic and wire bytes, with no ROS."""
+"""A rehearsal in one process, on a virtual clock: the same logic and wire bytes, with no ROS."""
 
 from collections.abc import Callable, Sequence
 
@@ -85,6 +85,7 @@ class Rig:
         self.planner_alive = self.supervisor_alive = True
         self.plan, self.started_at, self._published_to = plan, np.inf, np.inf
         self._steps = 0
+        self.supervisor.on_send = lambda stamp, command: self._controller.sent_instead(command)
         self.errors: list[float] = []  # m, true, at each step of tracking
 
     @property
@@ -133,7 +134,10 @@ class Rig:
         return False
 
     def reach(self, phase: Phase, seconds: float) -> bool:
-        return self.run(seconds, lambda: self.supervisor.phase is phase)
+        """It gives up at a new fault."""
+        supervisor, faults = self.supervisor, len(self.supervisor.faults)
+        self.run(seconds, lambda: supervisor.phase is phase or len(supervisor.faults) > faults)
+        return supervisor.phase is phase
 
     def start_mission(self) -> str:
         refusal, state = self.supervisor.track(self.now), self.supervisor.odometer.state
@@ -149,7 +153,7 @@ class Rig:
         self._published_to = switch
 
     def launch(self) -> str:
-        """What an operator does, from the checks to the mission. Return what went wrong, if anything."""
+        """What an operator does, from the checks to the mission. Return what went wrong."""
         supervisor = self.supervisor
         self.run(1.1)
         for ask, phase in (
@@ -159,9 +163,6 @@ class Rig:
         ):
             if refusal := ask(self.now):
                 return refusal
-            if (
-                not self.run(30.0, lambda p=phase: supervisor.phase is p or supervisor.fault)
-                or supervisor.fault
-            ):
+            if not self.reach(phase, 30.0) or supervisor.fault:
                 return supervisor.fault or f"it never reached {phase.name}"
         return ""

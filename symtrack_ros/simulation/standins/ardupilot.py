@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from pymavlink.dialects.v20 import common as mavlink
 
 from symtrack_ros.geometry.scalar import dot
 from symtrack_ros.simulation.standins.airframe import STEP, Airframe
@@ -13,7 +14,6 @@ from symtrack_ros.simulation.standins.mavlink import (
     BOOTED,
     CURVE,
     MavlinkCopter,
-    mavlink,
     north_east_down,
     unsquared,
     wxyz,
@@ -81,7 +81,7 @@ class ArduPilotStandIn(MavlinkCopter):
         if self.mode != "guided":
             return self.steadying(-SINKING * (self.mode == "land"), True)
         if self.airframe.time > self.setpoint_at + self.parameters["GUID_TIMEOUT"]:
-            self.failsafe |= not self.landed_for
+            self.failsafe |= not self.airframe.landed
             return (0.0, 0.0, 0.0, 0.0) if self.landed_for else self.steadying(0.0, False)
         roll, pitch, yaw, thrust = self.setpoint
         if not int(self.parameters["GUID_OPTIONS"]) & 8:

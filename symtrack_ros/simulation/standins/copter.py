@@ -42,7 +42,7 @@ class Copter(abc.ABC):
         self.failsafe = False  # whether it has ever had to fly by itself
         self.hover_share = described.weight / (described.max_thrust * len(described.rotors))
         self._climb = Pid()
-        # In FRD: thrust on the left rolls right, in front pitches up, and an anticlockwise rotor yaws right.
+        # In FRD: the left rolls right, the front pitches up, and anticlockwise yaws right.
         self.effects = np.array(
             [
                 [

@@ -44,7 +44,7 @@ class CrazyflieStandIn(Copter):
             self.parameters |= {
                 f"pid_rate.{axis}_{t}": k * gain for t, k in (("kp", 1), ("ki", 2), ("kd", 0.01))
             }
-        # For a Crazyflie these are near the stock 120 and 6. Another vehicle gets them in proportion.
+        # Near the stock 120 and 6 for a Crazyflie, and in proportion for another vehicle.
         self._yaw_gain = 12.0 * math.radians(gains[2])
         self.parameters["pid_attitude.yaw_kp"] = 1.25 * Model.of(described).rate_gain.z
 

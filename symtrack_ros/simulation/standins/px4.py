@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from pymavlink.dialects.v20 import common as mavlink
 
 from symtrack_ros.geometry.scalar import dot
 from symtrack_ros.simulation.standins.airframe import STEP, Airframe
@@ -13,7 +14,6 @@ from symtrack_ros.simulation.standins.mavlink import (
     BOOTED,
     CURVE,
     MavlinkCopter,
-    mavlink,
     north_east_down,
     unsquared,
     wxyz,

@@ -1,0 +1,346 @@
+"""The supervisor against each stand-in, through the wire's bytes, on a virtual clock."""
+
+import functools
+import itertools
+import json
+import math
+
+import numpy as np
+import pytest
+from support import planned
+
+from symtrack_ros.autopilots.link import Finding, Sample
+from symtrack_ros.cli.main import main
+from symtrack_ros.control.policy import load_policy
+from symtrack_ros.geometry import UP, ZERO, Quaternion, Vec3
+from symtrack_ros.safety.cadence import Cadence
+from symtrack_ros.safety.hand_checks import MOVES, hand_checks
+from symtrack_ros.safety.odometry import Odometer
+from symtrack_ros.safety.settings import Safeguards
+from symtrack_ros.safety.supervisor import Phase
+from symtrack_ros.simulation.standins.airframe import Airframe
+from symtrack_ros.studies import faults
+from symtrack_ros.studies.injections import FAULTS
+from symtrack_ros.studies.rig import MULTIROTOR_AUTOPILOTS, Rig, connected
+from symtrack_ros.vehicles.state import REST, State
+
+policy = functools.cache(load_policy)
+EIGHT = {"figure_eight": {"period": 5.5}}
+
+
+@pytest.fixture
+def make():
+    rigs = []
+
+    def make(autopilot="px4", yaw=0.0, mission=EIGHT, backend="cpp", true=None, **safeguards):
+        flown = policy("crazyflie-rates")
+        vehicle, start = flown.info.vehicle, State(ZERO, Quaternion.exp(UP * yaw), ZERO, ZERO)
+        airframe = Airframe(vehicle.model_copy(update=true), start)
+        standin, link = connected(autopilot, airframe, vehicle, backend)
+        rigs.append(
+            Rig(standin, link, flown, planned(vehicle, **mission), Safeguards(**safeguards))
+        )
+        return rigs[-1]
+
+    yield make
+    for rig in rigs:
+        rig.airframe.close()
+
+
+def flying(rig):
+    assert rig.launch() == ""
+    rig.run(3.0)
+    assert rig.supervisor.phase is Phase.TRACKING
+    return rig
+
+
+def spy(rig):
+    sent, send = [], rig.link.send
+    rig.link.send = lambda command, now: (sent.append(list(command)), send(command, now))
+    return sent
+
+
+def require_landed(rig):
+    assert rig.run(30.0, lambda: rig.supervisor.phase is Phase.DISARMED)
+    assert (rig.airframe.landed, rig.airframe.crashed, rig.standin.armed) == (True, False, False)
+    assert 0.1 < rig.airframe.touchdown_speed < 0.5
+    assert (rig.standin.invalid_setpoints, rig.standin.failsafe) == (0, False)
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180])
+@pytest.mark.parametrize("autopilot", MULTIROTOR_AUTOPILOTS)
+def test_take_off_figure_eight_and_landing(make, autopilot, degrees):
+    yaw = math.radians(degrees)
+    mission = {"figure_eight": {"period": 5.5, "yaw": yaw}}
+    rig = make(autopilot, yaw, mission, "cflib" if degrees == 90 else "cpp")
+    rig.standin.body_velocity = degrees == 90  # as an older PX4 sends it
+    assert rig.launch() == ""
+    rig.run(rig.plan.duration)
+    assert (rig.supervisor.arbiter.share, rig.supervisor.land(rig.now)) == (1.0, "")
+    require_landed(rig)
+    assert np.sqrt(np.mean(np.square(rig.errors))) < 0.02
+    rig.run(3.0)
+    assert (rig.supervisor.fault, getattr(rig.standin, "locked", False)) == ("", False)
+
+
+@pytest.mark.parametrize("autopilot", MULTIROTOR_AUTOPILOTS)
+def test_it_never_arms_or_commands_by_itself(make, autopilot):
+    rig = make(autopilot)
+    sent, supervisor = spy(rig), rig.supervisor
+    assert supervisor.arm(rig.now) != ""
+    rig.run(3.0)
+    for request in supervisor.take_off, supervisor.track, supervisor.hold, supervisor.land:
+        assert request(rig.now) == "the state is disarmed"
+    rig.run(1.0)
+    assert (sent, rig.standin.armed) == ([], False)
+    assert supervisor.arm(rig.now) == ""
+    assert rig.reach(Phase.READY, 3.0)
+    rig.run(2.0)
+    assert (np.abs(sent).max(), supervisor.disarm(rig.now)) == (0, "")
+    assert rig.reach(Phase.DISARMED, 5.0)
+
+
+@pytest.mark.parametrize(
+    ("autopilot", "name", "value", "mend"),
+    [
+        ("px4", "THR_MDL_FAC", 0.0, "thrust_curve"),
+        ("px4", "COM_OF_LOSS_T", 1.0, "set it from 0.1 to 0.5"),
+        ("px4", "COM_OBL_RC_ACT", 7, "stops the motors"),
+        ("px4", "MAV_FWDEXTSP", 0, "Set it to 1"),
+        ("px4", "MC_ROLLRATE_P", 0.15, "rate_gain"),
+        ("ardupilot", "GUID_OPTIONS", 1, "set it to 9"),
+        ("ardupilot", "GUID_TIMEOUT", 3.0, "set it from"),
+        ("ardupilot", "ATC_ANGLE_BOOST", 1, "set it to 0"),
+        ("ardupilot", "ATC_ACCEL_P_MAX", 110000, "set it to 0"),
+        ("ardupilot", "MOT_SPIN_MIN", 0.5, "lower it"),
+        ("crazyflie", "stabilizer.controller", 2, "--configure"),
+        ("crazyflie", "flightmode.stabModeRoll", 1, "--configure"),
+        ("crazyflie", "pid_rate.pitch_kp", 250.0, "--configure"),
+    ],
+)
+def test_a_wrong_setting_bars_arming_until_it_is_mended(make, autopilot, name, value, mend):
+    rig = make(autopilot)
+    right, rig.standin.parameters[name] = rig.standin.parameters[name], value
+    rig.run(1.1)
+    assert mend in rig.supervisor.arm(rig.now)
+    rig.standin.parameters[name] = right
+    if autopilot == "crazyflie":
+        rig.standin.parameters[name] = value
+        rig.link.configure()
+    rig.run(1.1)
+    assert rig.supervisor.arm(rig.now) == ""
+
+
+def test_each_bridges_idea_of_the_rate_loop_is_the_stand_ins(make):
+    for autopilot in MULTIROTOR_AUTOPILOTS[:2]:
+        rig = make(autopilot)
+        rig.run(1.1)
+        (seen,) = (each.seen for each in rig.link.findings() if each.name == "rate loop")
+        ratios = seen.partition("which is ")[2].partition(" times")[0].split(", ")
+        assert list(map(float, ratios)) == pytest.approx([1, 1, 1], abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda s: s._replace(attitude=s.attitude * Quaternion(1.0, 0, 0, 0)), "z up in both"),
+        (lambda s: s._replace(position=s.position + UP * 2.0), "geofence"),
+        (lambda s: s if round(100 * s.stamp) % 5 == 0 else None, "It needs 28 Hz"),
+        (lambda s: s._replace(rate=s.rate * 57.3 + UP * 3.0), "rad/s"),
+        (lambda s: s._replace(stamp=1.0), "its stamps advance"),
+    ],
+)
+def test_bad_odometry_bars_arming(make, change, cause):
+    rig = make()
+    rig.sensing = lambda samples: list(filter(None, map(change, samples)))
+    rig.run(2.5)
+    assert cause in rig.supervisor.arm(rig.now)
+
+
+def test_a_vehicle_that_is_already_armed_is_not_taken_over(make):
+    rig = make()
+    rig.standin.armed = True
+    rig.run(1.1)
+    assert "never taken over" in rig.supervisor.arm(rig.now)
+
+
+def test_the_wrong_crazyswarm_backend_bars_arming(make):
+    rig = make("crazyflie")
+    rig.standin.backend = "cflib"
+    rig.run(1.1)
+    assert "opposite signs" in rig.supervisor.arm(rig.now)
+
+
+@pytest.mark.parametrize("autopilot", MULTIROTOR_AUTOPILOTS[:2])
+def test_the_pilot_wins_and_is_never_overruled(make, autopilot):
+    rig = flying(make(autopilot))
+    rig.standin.pilot_takes_over()
+    rig.run(0.15)
+    sent, supervisor = spy(rig), rig.supervisor
+    for request in supervisor.land, supervisor.hold, supervisor.disarm, supervisor.arm:
+        assert request(rig.now) == "the state is released"
+    rig.run(2.0)
+    assert (sent, rig.standin.mode, rig.standin.armed) == ([], rig.standin.piloted, True)
+
+
+@pytest.mark.parametrize("autopilot", MULTIROTOR_AUTOPILOTS)
+def test_on_lost_odometry_it_levels_and_the_keep_alive_stops(make, autopilot):
+    rig = flying(make(autopilot))
+    sent, rig.sensing = spy(rig), lambda samples: []
+    assert rig.run(0.5, lambda: rig.supervisor.phase is Phase.RELEASED)
+    assert sent[-1][1:] == [0, 0, 0]
+    assert rig.airframe.state.attitude.matrix().z.z > math.cos(0.3)
+    count, rig.sensing = len(sent), list
+    rig.run(1.0)
+    assert (len(sent), rig.standin.failsafe) == (count, True)
+
+
+@pytest.mark.parametrize("autopilot", MULTIROTOR_AUTOPILOTS)
+def test_an_emergency_stop_cuts_the_motors_in_the_air_and_disarm_does_not(make, autopilot):
+    rig = flying(make(autopilot))
+    assert "in the air" in rig.supervisor.disarm(rig.now)
+    rig.supervisor.emergency_stop(rig.now)
+    rig.run(0.3)
+    assert (rig.standin.armed, rig.airframe.state.velocity.z < -1.5) == (False, True)
+    assert rig.supervisor.arm(rig.now) == "the state is emergency_stop"
+
+
+def test_hand_overs_are_smooth(make):
+    rig = make(hold_time=0.5)
+    path = []
+
+    def record():
+        path.append(rig.airframe.state.velocity)
+
+    assert rig.launch() == ""
+    rig.run(3.5, record)
+    rig.answering = lambda command: None
+    rig.run(1.0, record)
+    assert (rig.supervisor.phase, rig.supervisor.arbiter.share) == (Phase.TRACKING, 0)
+    assert max(rig.errors) < 0.01
+    rig.planner_alive = False
+    rig.run(4.0, record)
+    assert (rig.supervisor.fault, rig.supervisor.phase) == ("the planner stopped", Phase.DESCENDING)
+    assert np.linalg.norm(np.diff(path[::8], axis=0), axis=1).max() < 0.02 * 6.0
+    require_landed(rig)
+
+
+def test_it_brakes_inside_the_geofence(make):
+    rig = make(mission={"waypoints": [[0, 0, 1], [9, 0, 1]], "max_speed": 3}, fence_max=(5, 2, 2))
+    assert rig.launch() == ""
+    assert rig.run(9.0, lambda: rig.supervisor.phase is Phase.DESCENDING)
+    assert 2 < rig.airframe.state.position.x < 5
+    require_landed(rig)
+
+
+def test_it_holds_at_the_end_of_a_plan_and_can_fly_it_again(make):
+    rig = make(mission={"waypoints": [[0, 0, 1], [0.5, 0, 1]]})
+    assert rig.launch() == ""
+    for _ in range(2):
+        rig.run(6.0)
+        assert math.dist(rig.airframe.state.position, (0.5, 0, 1)) < 0.01
+        assert rig.supervisor.hold(rig.now) == ""
+        rig.run(1.0)
+        assert rig.start_mission() == ""
+        assert rig.reach(Phase.TRACKING, 1.0)
+
+
+@pytest.mark.parametrize("mass", [0.02, 0.04])
+def test_a_wrong_thrust_map_still_takes_off_and_lands(make, mass):
+    rig = make(true={"mass": mass})
+    assert rig.launch() == ""
+    rig.supervisor.land(rig.now)
+    require_landed(rig)
+
+
+def test_a_vehicle_that_cannot_lift_off_is_shut_down(make):
+    rig = make()
+    rig.standin.newtons = lambda signal: 0.03 * signal
+    assert "did not lift off" in rig.launch()
+    assert rig.reach(Phase.DISARMED, 5.0)
+
+
+def test_a_false_report_of_having_landed_changes_nothing(make):
+    rig = flying(make())
+    rig.standin.mav.extended_sys_state_send(0, 1)
+    rig.run(1.0)
+    assert (rig.supervisor.phase, rig.standin.armed) == (Phase.TRACKING, True)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_no_fault_crashes_it_or_gives_an_invalid_command(fault):
+    row = faults.flight(faults.POLICIES, fault, 6 * len(fault) + len(fault) % 2)
+    expected = {
+        "absurd policy": "completed by fallback",
+        "dead planner": "landed early",
+        "wrong twist frame": "landed early",
+        "dead supervisor": "handed over",
+        "clock step": "completed",
+        "none": "completed",
+    }
+    assert row["outcome"] in expected.get(fault, "completed by fallback, landed early, handed over")
+    assert row["invalid_commands"] == 0
+
+
+def test_the_study_writes_its_rows_table_and_plot(tmp_path, refused):
+    arguments = ["study", "faults", "--variants", "NaN", "--seeds", "2", "--out", str(tmp_path)]
+    assert main(arguments) == 0
+    rows = json.loads((tmp_path / "results.json").read_text())
+    assert [(row["variant"], row["seed"]) for row in rows] == [("NaN", 0), ("NaN", 1)]
+    assert "| NaN | 2 |" in (tmp_path / "table.md").read_text()
+    assert (tmp_path / "outcomes.png").stat().st_size > 1000
+    assert "exists already" in refused(*arguments)
+
+
+def swaying(time):
+    turn = Quaternion.exp(UP * (2.0 + 0.3 * math.sin(time)))
+    position, velocity = Vec3(math.sin(2 * time), 0.0, 1.0), Vec3(2 * math.cos(2 * time), 0.0, 0.0)
+    return State(position, turn, velocity, UP * (0.3 * math.cos(time)))
+
+
+@pytest.mark.parametrize("twist", ["body", "world", "none"])
+@pytest.mark.parametrize("rate", [30, 100, 240, 500])
+def test_any_rate_and_convention_gives_even_steps_and_the_true_state(rng, rate, twist):
+    odometer, cadence, steps = Odometer(False), Cadence(0.01), []
+    times = np.arange(0, 3, 1 / rate)
+    arrivals = sorted(zip(times + rng.uniform(0, 0.004, len(times)), times, strict=True))
+    for now in np.arange(0, 3, 1e-3).tolist():
+        while arrivals and arrivals[0][0] <= now:
+            state = swaying(time := float(arrivals.pop(0)[1]))
+            state = state._replace(velocity=state.body_velocity()) if twist == "body" else state
+            odometer.add(Sample.of(1e4 + time, state.columns(), twist, True), now, True)
+        if (time := cadence.step(now, odometer)) and now > 1:
+            steps.append(time)
+            got, true = odometer.state_at(time), swaying(time)
+            assert math.dist(got.position, true.position) < 0.006
+            assert math.dist(got.velocity, true.velocity) < 0.2
+            assert math.dist(got.rate, true.rate) < 0.05
+    assert np.diff(steps) == pytest.approx(0.01, abs=6e-4)
+    assert not any([odometer.velocity.wrong, odometer.rate.wrong, odometer.jump])
+
+
+@pytest.mark.parametrize(("mounting", "failed"), [(0.0, []), (90.0, ["forward", "left"])])
+def test_the_checks_by_hand_find_a_body_that_is_defined_sideways(mounting, failed):
+    """A person makes each move that they are prompted to."""
+    odometer, link = Odometer(False), type("Link", (), {"own": None})()
+    state, moves, now, twist, until = REST, iter(MOVES), 0.0, (ZERO, ZERO), 0.0
+    turned, findings = Quaternion.exp(UP * math.radians(mounting)), []
+    checks = hand_checks(link, odometer, lambda: now)
+    for event in itertools.chain([None], checks):
+        if isinstance(event, str):
+            move = next(moves)
+            axis = Vec3(*(0.5 * (index == move.axis) for index in range(3)))
+            twist, until = (
+                (ZERO, axis * 1.2) if move.turning else (state.attitude.matrix() @ axis, ZERO),
+                now + 1,
+            )
+        elif isinstance(event, Finding):
+            findings.append(event)
+        now += 0.01
+        state = state._replace(
+            velocity=twist[0] * (now < until), rate=twist[1] * (now < until)
+        ).coasted(0.01)
+        link.own = Sample(now, *state)
+        odometer.add(Sample(now, state.position, state.attitude * turned), now, False)
+    assert len(findings) == 11
+    assert [each.name for each in findings if not each.passed][:2] == failed
