@@ -30,7 +30,7 @@ def test_colcon_builds_a_package_that_flies(checkout, tmp_path):
     run(sys.executable, "-m", "colcon", "build", cwd=tmp_path)
     prefix = tmp_path / "install" / "symtrack_ros"
     assert (prefix / "share/ament_index/resource_index/packages/symtrack_ros").exists()
-    assert len(list((prefix / "share/symtrack_ros/launch").glob("*.launch.py"))) == 3
+    assert len(list((prefix / "share/symtrack_ros/launch").glob("*.launch.py"))) == 4
     assert all((prefix / "lib/symtrack_ros" / f"symtrack_{node}").exists() for node in NODES)
     script = (
         'source install/setup.bash && "$0" -c "$1" && "$2" fly hover --policy crazyflie --out o'

@@ -16,8 +16,8 @@ from symtrack_ros.geometry import UP, ZERO, Quaternion, Vec3
 from symtrack_ros.safety.cadence import Cadence
 from symtrack_ros.safety.hand_checks import MOVES, hand_checks
 from symtrack_ros.safety.odometry import Odometer
+from symtrack_ros.safety.phases import Phase
 from symtrack_ros.safety.settings import Safeguards
-from symtrack_ros.safety.supervisor import Phase
 from symtrack_ros.simulation.standins.airframe import Airframe
 from symtrack_ros.studies import faults
 from symtrack_ros.studies.injections import FAULTS
@@ -147,6 +147,7 @@ def test_each_bridges_idea_of_the_rate_loop_is_the_stand_ins(make):
         (lambda s: s._replace(position=s.position + UP * 2.0), "geofence"),
         (lambda s: s if round(100 * s.stamp) % 5 == 0 else None, "It needs 28 Hz"),
         (lambda s: s._replace(rate=s.rate * 57.3 + UP * 3.0), "rad/s"),
+        (lambda s: s._replace(position=ZERO), "is frozen"),
         (lambda s: s._replace(stamp=1.0), "its stamps advance"),
     ],
 )
@@ -205,6 +206,120 @@ def test_an_emergency_stop_cuts_the_motors_in_the_air_and_disarm_does_not(make, 
     assert rig.supervisor.arm(rig.now) == "the state is emergency_stop"
 
 
+def hovering(rig):
+    rig.run(1.1)
+    assert rig.supervisor.arm(rig.now) == ""
+    assert rig.reach(Phase.READY, 4.0)
+    assert rig.supervisor.take_off(rig.now) == ""
+    assert rig.reach(Phase.HOLDING, 9.0)
+    return rig
+
+
+def test_a_frozen_position_is_not_taken_for_the_ground(make):
+    rig = hovering(make(takeoff_height=2.0))
+    rig.supervisor.land(rig.now)
+    rig.run(1.5)
+    here = rig.airframe.state.position
+    rig.sensing = lambda samples: [sample._replace(position=here) for sample in samples]
+    rig.run(8.0)
+    assert (rig.standin.failsafe, rig.airframe.landed, rig.airframe.crashed) == (True, True, False)
+
+
+@pytest.mark.parametrize("degrees", [90, 180])
+def test_swapped_markers_do_not_turn_its_commands(make, degrees):
+    rig, turn = flying(make(hold_time=1.0)), Quaternion.exp(UP * math.radians(degrees))
+    rig.sensing = lambda samples: [Sample(*s[:2], s.attitude * turn) for s in samples]
+    require_landed(rig)
+    assert rig.airframe.most_tilt < 0.7
+
+
+@pytest.mark.parametrize("autopilot", MULTIROTOR_AUTOPILOTS[:2])
+@pytest.mark.parametrize("seconds", [1.3, 2.8, 4.4])
+def test_the_pilot_wins_during_a_landing_though_heartbeats_are_slow(make, autopilot, seconds):
+    rig = make(autopilot)
+    rig.standin.answers_polls = False
+    rig.run(1.0)
+    hovering(rig).supervisor.land(rig.now)
+    rig.run(seconds)
+    rig.standin.pilot_takes_over()
+    rig.run(1.1)
+    sent = spy(rig)
+    rig.run(1.0)
+    assert rig.supervisor.phase in (Phase.RELEASED, Phase.DISARMED)
+    assert (sent, rig.airframe.crashed) == ([], False)
+    assert rig.standin.armed or rig.airframe.landed
+
+
+@pytest.mark.parametrize("seconds", [0.3, 0.6, 0.9, 1.2, 1.5])
+def test_arming_that_is_called_off_leaves_it_disarmed(make, seconds):
+    rig = make()
+    rig.standin.answers_polls = False
+    rig.run(2.1)
+    assert rig.supervisor.arm(rig.now) == ""
+    rig.run(seconds)
+    rig.supervisor.land(rig.now)
+    assert rig.reach(Phase.DISARMED, 5.0)
+    assert not rig.standin.armed
+
+
+def test_the_pilot_can_call_off_arming(make):
+    rig = make("ardupilot")
+    rig.run(1.1)
+    rig.supervisor.arm(rig.now)
+    assert rig.run(2.0, lambda: rig.link.listening)
+    rig.run(0.02)
+    rig.standin.pilot_takes_over()
+    rig.run(3.0)
+    assert (rig.standin.armed, rig.standin.mode) == (False, "loiter")
+
+
+def test_a_crazyflie_in_the_air_is_neither_armed_nor_disarmed(make):
+    rig = hovering(make("crazyflie"))
+    assert "on the ground" in [f.name for f in rig.supervisor.findings(rig.now) if not f.passed]
+    rig.sensing = lambda samples: []
+    assert rig.run(0.5, lambda: rig.supervisor.phase is Phase.RELEASED)
+    sent = spy(rig)
+    assert rig.supervisor.disarm(rig.now) == "the state is released"
+    assert rig.reach(Phase.DISARMED, 4.0)
+    assert sent == []
+
+
+@pytest.mark.parametrize("every", [0.6, 1.0])
+def test_it_lands_through_recurring_dropouts(make, every):
+    rig = hovering(make())
+    rig.sensing = lambda samples: samples if rig.now % every > 0.18 else []
+    rig.supervisor.land(rig.now)
+    assert rig.run(9.0, lambda: rig.supervisor.phase is Phase.DISARMED)
+    assert (rig.airframe.landed, rig.airframe.touchdown_speed < 0.6) == (True, True)
+
+
+def test_odometry_that_is_lost_at_touchdown_does_not_send_it_up_again(make):
+    rig = hovering(make("ardupilot"))
+    rig.supervisor.land(rig.now)
+    assert rig.run(9.0, lambda: rig.airframe.landed)
+    rig.sensing = lambda samples: []
+    assert not rig.run(4.0, lambda: rig.airframe.height > 0.03)
+    assert not rig.standin.armed
+
+
+def test_a_take_off_is_checked_again(make):
+    rig = make()
+    rig.run(1.1)
+    rig.supervisor.arm(rig.now)
+    assert rig.reach(Phase.READY, 3.0)
+    rig.sensing = lambda samples: [s._replace(position=s.position + Vec3(5, 0, 0)) for s in samples]
+    rig.run(1.5)
+    assert "geofence" in rig.supervisor.take_off(rig.now)
+
+
+def test_a_fast_mission_that_stops_near_the_geofence_is_flown(make):
+    limits = {"max_speed": 6, "max_acceleration": 8}
+    rig = make(mission={"waypoints": [[-1.7, 0, 1], [1.7, 0, 1]], **limits})
+    assert rig.launch() == ""
+    rig.run(rig.plan.duration + 0.5)
+    assert (rig.supervisor.phase, rig.supervisor.fault) == (Phase.TRACKING, "")
+
+
 def test_hand_overs_are_smooth(make):
     rig = make(hold_time=0.5)
     path = []
@@ -253,8 +368,9 @@ def test_a_wrong_thrust_map_still_takes_off_and_lands(make, mass):
     require_landed(rig)
 
 
-def test_a_vehicle_that_cannot_lift_off_is_shut_down(make):
-    rig = make()
+@pytest.mark.parametrize("height", [0.3, 1.0])
+def test_a_vehicle_that_cannot_lift_off_is_shut_down(make, height):
+    rig = make(takeoff_height=height)
     rig.standin.newtons = lambda signal: 0.03 * signal
     assert "did not lift off" in rig.launch()
     assert rig.reach(Phase.DISARMED, 5.0)

@@ -58,7 +58,7 @@ class Crazyflie(Link):
     ) -> None:
         """`full_thrust` is the firmware's THRUST_MAX, in N per rotor."""
         self._server, self._vehicle, self._backend = server, vehicle, backend
-        self._per_count = full_thrust / _FULL
+        self._per_count, self._confirmed = full_thrust / _FULL, False
         counts = np.abs(mixing(vehicle)[:2]).max(axis=1) / self._per_count  # for 1 rad/s²
         self._per_unit = [*(0.5 * math.degrees(1.0) / counts).tolist(), _HEADING_LOOP]
 
@@ -87,8 +87,10 @@ class Crazyflie(Link):
 
         The server's values may be older than the firmware's, so those checked are sent again.
         """
-        if self._server.set_parameters(self._server.parameters()) and elapsed > 0.7:
-            self.armed = self.listening = True
+        self._confirmed = self._confirmed and elapsed > 0.1
+        if elapsed > 0.1 and not self._confirmed:
+            self._confirmed = self._server.set_parameters(self._server.parameters())
+        self.armed = self.listening = self._confirmed and elapsed > 0.8
 
     def disarm(self, now: float, elapsed: float) -> None:
         self.armed = self.listening = self.armed and elapsed < _STILL_FLYING

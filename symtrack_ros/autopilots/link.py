@@ -1,6 +1,7 @@
 """What the supervisor needs of any autopilot."""
 
 import abc
+import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -56,6 +57,7 @@ class Link(abc.ABC):
     connected = False
     armed = False
     listening = False  # in the mode that obeys `send`
+    reported_at = math.inf  # s, when the autopilot last told us those
     round_trip: float | None = None  # s
     own: Sample | None = None  # the autopilot's latest estimate
 
@@ -82,6 +84,10 @@ class Link(abc.ABC):
     @abc.abstractmethod
     def findings(self) -> list[Finding]:
         """On the autopilot's settings."""
+
+    def parked(self) -> bool:
+        """Whether it is in some other mode that `disarm` asks for."""
+        return False
 
     def parting_share(self, height: float) -> float:
         """Of the hover thrust, for the last command, which holds until the failsafe acts."""

@@ -77,6 +77,7 @@ class MavlinkLink(Link):
         self._heard_at, self._done_at = -math.inf, dict[str, float]()
         self._trips: deque[float] = deque(maxlen=9)
         self._kind, self._others = None, set[int]()
+        self.reported_at, self.reported_mode = -math.inf, -1
 
     @abc.abstractmethod
     def estimates(self, messages: list[Any]) -> list[Sample]: ...
@@ -105,6 +106,8 @@ class MavlinkLink(Link):
         self.connected = self._kind is not None and now < self._heard_at + SILENCE
         if self.due("heartbeat", now, 1.0):
             self._keep_house()
+        if self.due("mode", now, 0.1):  # PX4 refuses to stream its heartbeat any faster than 1 Hz
+            self.command(mavlink.MAV_CMD_REQUEST_MESSAGE, mavlink.MAVLINK_MSG_ID_HEARTBEAT)
         if not self.armed and self.due("timesync", now, 0.2):
             self._mav.timesync_send(0, round(now * 1e9))
         samples = self.estimates(messages) if messages else []
@@ -115,6 +118,7 @@ class MavlinkLink(Link):
         match message.get_type():
             case "HEARTBEAT":
                 self._kind, self.listening = message.autopilot, message.custom_mode == self.mode
+                self.reported_at, self.reported_mode = now, message.custom_mode
                 self.armed = bool(message.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
             case "PARAM_VALUE" if message.param_id in (*self.wanted, *self.optional):
                 if math.isfinite(value := self.parameter_value(message)):
@@ -136,9 +140,8 @@ class MavlinkLink(Link):
         )
         if self.armed:
             return
-        intervals = dict.fromkeys(self.streams, self.vehicle.period)
-        for stream, seconds in (intervals | {mavlink.MAVLINK_MSG_ID_HEARTBEAT: 0.1}).items():
-            self.command(mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, stream, 1e6 * seconds)
+        for stream in self.streams:
+            self.command(mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, stream, 1e6 * self.vehicle.period)
         for name in *self.wanted, *self.optional:
             self._mav.param_request_read_send(self._system, 1, name.encode(), -1)
 

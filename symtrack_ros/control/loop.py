@@ -17,7 +17,7 @@ from symtrack_ros.geometry import ZERO, Scalar, Scalars, Vec3
 from symtrack_ros.geometry.scalar import clip, dot, sqrt
 from symtrack_ros.symmetry.rigid import reduce
 from symtrack_ros.vehicles.actions import ACTIONS, Action
-from symtrack_ros.vehicles.base import GRAVITY
+from symtrack_ros.vehicles.base import GRAVITY, delayed
 from symtrack_ros.vehicles.multirotor import Multirotor
 from symtrack_ros.vehicles.rotors import (
     Model,
@@ -154,7 +154,7 @@ def advance(
     """Send `command`, and predict the next step under the commands that act until then."""
     model, commands = constants.model, (command, *memory.commands[:-1])
     shares = 1.0 - constants.late_share, constants.late_share
-    acting = [dot(channel, shares) for channel in zip(*commands[-2:], strict=True)]
+    acting = delayed(commands[-2:], shares)
     thrusts = action.thrusts(model, acting, memory.estimate.state.rate)
     estimate = predict(model, gains, memory.estimate, thrusts)
     return Memory(estimate, commands, memory.reference_wrench)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, Protocol, get_args
 
@@ -66,8 +67,8 @@ class PolicyInfo(Schema):
     evaluation: dict[str, dict[str, float | None]]
     check: Check
 
-    def loop(self, law: LawName) -> Loop:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def loop(self, law: LawName) -> Loop: ...
 
     def inconsistency(self) -> str:
         """Which names are not those that the loop uses, if any."""

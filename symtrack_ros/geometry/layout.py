@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from symtrack_ros.geometry.scalar import Scalar
 
 Tree = TypeVar("Tree")
@@ -12,6 +14,11 @@ def flatten(tree: Any) -> list[Scalar]:
     if isinstance(tree, tuple | list):
         return [leaf for branch in tree for leaf in flatten(branch)]
     return [tree]
+
+
+def table(tree: Any, length: int) -> np.ndarray:
+    """(leaves, length), from leaves that are numbers or arrays of that length."""
+    return np.array([np.broadcast_to(leaf, length) for leaf in flatten(tree)])
 
 
 def unflatten(example: Tree, leaves: Iterable[Scalar]) -> Tree:

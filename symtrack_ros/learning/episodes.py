@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symtrack_ros.geometry import ZERO, Array, Vec3
-from symtrack_ros.geometry.layout import flatten, unflatten
+from symtrack_ros.geometry.layout import flatten, table, unflatten
 from symtrack_ros.learning import scenarios
 from symtrack_ros.vehicles.multirotor import Multirotor
 from symtrack_ros.vehicles.plant import Noise, Plant, measure
@@ -51,7 +51,7 @@ class Window(NamedTuple):
 
 def _table(tree: object, length: int) -> Array:
     """(length, rows) in float32."""
-    return np.stack([np.broadcast_to(leaf, length) for leaf in flatten(tree)], 1, dtype=np.float32)
+    return np.ascontiguousarray(table(tree, length).T, np.float32)
 
 
 class Episodes:

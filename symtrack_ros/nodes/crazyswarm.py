@@ -1,5 +1,6 @@
 """One Crazyflie on Crazyswarm2's server, by standard messages and services only."""
 
+import time
 from typing import Any
 
 from geometry_msgs.msg import Twist
@@ -29,6 +30,7 @@ class CrazyswarmServer:
         self._values: dict[str, float] = {}
         self._reading: Any = None
         self._setting: Any = None
+        self._set_at = 0.0
         self._twist, self.quiet = Twist(), False
         node.create_timer(0.5, self._refresh)
 
@@ -54,7 +56,10 @@ class CrazyswarmServer:
         return self._values
 
     def set_parameters(self, values: dict[str, float]) -> bool:
-        if self._setting is None and self._setter.service_is_ready():
+        if time.monotonic() > self._set_at + 2.0 or (
+            self._setting is None and self._setter.service_is_ready()
+        ):
+            self._set_at = time.monotonic()  # an answer can be lost, as when the server restarts
             given = [
                 Parameter(self._prefix + name, value=x).to_parameter_msg()
                 for name, x in values.items()

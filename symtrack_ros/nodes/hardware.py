@@ -136,7 +136,10 @@ def rehearsal(options: SimulationOptions) -> Graph:
     if vehicle.gravity and plan.rules.bounds[0, 2] > ground:
         ground = plan.rules.bounds[0, 2]
     height = max(start[2] - ground, 0.2) if vehicle.gravity else 0.0
-    keys |= standin_wires(options.autopilot, policy) | {"takeoff_height": min(height, 50.0)}
+    keys |= standin_wires(options.autopilot, policy) | {
+        "takeoff_height": min(height, 50.0),
+        "max_ground": start[2] - height + 0.25,
+    }
     flight = validate_subset(HardwareOptions, keys, "options")
     flight.load_policy()
     nodes, domain = _flight_nodes(flight, plan), options.domain or isolation.reserve_domain()

@@ -17,10 +17,10 @@ from symtrack_ros.nodes.bridge import Bridge
 from symtrack_ros.nodes.parameters import SupervisorParameters
 from symtrack_ros.nodes.runtime import ERROR, OK, WARN, Status
 from symtrack_ros.safety import supervisor
-from symtrack_ros.safety.supervisor import Phase
+from symtrack_ros.safety.phases import FLYING, Phase
 
 _EXPECTED = dict.fromkeys([wire.ODOMETRY, wire.COMMAND, wire.REFERENCE], 1)  # publishers
-_LAST_WORDS = 5.0  # s for which it waits, once on the ground, for the autopilot to disarm
+_LAST_WORDS = 7.0  # s for which it waits, once on the ground, for the autopilot to disarm
 
 
 class Supervisor(Node, runtime.Process):
@@ -154,7 +154,7 @@ class Supervisor(Node, runtime.Process):
             and self._bridge.now() < aloft_at + _LAST_WORDS
         ):
             executor.spin_once(timeout_sec=0.1)
-            aloft_at = self._bridge.now() if logic.phase in supervisor.FLYING else aloft_at
+            aloft_at = self._bridge.now() if logic.phase in FLYING else aloft_at
 
 
 def main() -> int:

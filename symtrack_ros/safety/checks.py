@@ -51,6 +51,12 @@ def automatic_checks(link: Link, odometer: Odometer, vehicle: Vehicle, now: floa
             f"{1e3 * latency:.0f} ms, for a vehicle file's delay of {1e3 * vehicle.delay:.0f} ms",
             "Use a quicker link, or raise `delay` in the vehicle file and train again",
         ),
+        Finding(
+            "odometry is live",
+            recent[0].position != recent[-1].position,
+            f"it moved {1e3 * speed * WINDOW:.1g} mm",
+            "A position that never changes at all is frozen: check that the body is being tracked",
+        ),
         *convention_findings(odometer),
         Finding(
             "at rest",
@@ -89,7 +95,9 @@ def convention_findings(odometer: Odometer) -> list[Finding]:
     return findings
 
 
-def fence_finding(odometer: Odometer, safeguards: Safeguards, climb: float) -> list[Finding]:
+def place_findings(
+    link: Link, odometer: Odometer, safeguards: Safeguards, climb: float
+) -> list[Finding]:
     if not odometer.state:
         return []
     here = odometer.state.position
@@ -98,4 +106,12 @@ def fence_finding(odometer: Odometer, safeguards: Safeguards, climb: float) -> l
     mend = (
         f"Move it, or the fence from {list(safeguards.fence_min)} to {list(safeguards.fence_max)}"
     )
-    return [Finding("geofence", inside, seen, mend)]
+    findings = [Finding("geofence", inside, seen, mend)]
+    if climb and not link.has_pilot:  # it cannot say whether something else is flying it
+        mend = (
+            "Arming would drop a vehicle that is hovering. If it stands so high, raise max_ground"
+        )
+        findings.append(
+            Finding("on the ground", here.z <= safeguards.max_ground, f"z is {here.z:.2f} m", mend)
+        )
+    return findings

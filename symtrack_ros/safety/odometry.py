@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from symtrack_ros.autopilots.link import Sample
 from symtrack_ros.control.stamps import CONVINCING, LONGEST_STEP, StampFilter
-from symtrack_ros.geometry import ZERO, Quaternion, Vec3
+from symtrack_ros.geometry import IDENTITY, ZERO, Quaternion, Vec3
 from symtrack_ros.vehicles.state import LARGEST, State
 
 STALE = 0.1  # s later than the quickest that a sample has come
@@ -80,17 +80,18 @@ class Odometer:
         self.velocity, self.rate = _Channel(0.2), _Channel(0.5)
         self._weightless, self._stamps, self._offset = weightless, StampFilter(), math.inf
         self._previous: Sample | None = None
+        self._world_turn = self._body_turn = IDENTITY  # that undo a jump in heading
         self._outliers: list[Vec3] = []
 
     def add(self, sample: Sample, now: float, airborne: bool) -> None:
         previous, self._previous = self._previous, sample
         sound = math.hypot(*sample.position) < LARGEST and 0.9 < math.hypot(*sample.attitude) < 1.1
         # No sensor repeats itself to the last bit: motion capture does, when it has lost the body.
-        frozen = airborne and not self._weightless and previous and sample[1:3] == previous[1:3]
+        frozen = airborne and previous and sample.position == previous.position
         time = self._time_of(sample.stamp, now) if sound and not frozen else None
-        if time is None or not self._take(
-            sample._replace(attitude=sample.attitude.normalized()), time, airborne
-        ):
+        if not airborne:
+            self._world_turn = self._body_turn = IDENTITY
+        if time is None or not self._take(sample, time, airborne):
             self.rejected += 1
             return
         self.arrivals.append(Arrival(now, now - time, sample.position))
@@ -108,6 +109,7 @@ class Odometer:
 
     def _take(self, sample: Sample, time: float, airborne: bool) -> bool:
         _, position, attitude, velocity, rate = sample
+        attitude = (self._world_turn * attitude * self._body_turn).normalized()
         velocity, rate = _given(velocity, 200.0), _given(rate, 5000.0)
         seconds = max(time - self.measured_at, 0.3 * self.interval)
         if self.state and seconds < 1.0:
@@ -122,24 +124,46 @@ class Odometer:
                 self.rate.update(turn, seconds, rate, judging)
                 self.interval += 0.05 * (min(seconds, 3.0 * self.interval) - self.interval)
                 return self._accept(position, attitude, time)
-            if not self._is_reset(surprise, reach, attitude, airborne):
+            agreeing = (other for other in self._outliers if math.dist(other, surprise) < reach)
+            self._outliers = [*agreeing, surprise]
+            if len(self._outliers) < CONVINCING:
                 return False
+            if airborne:
+                expected, moved = self.state.coasted(seconds).attitude, surprise.norm() >= reach
+                if not (reset := self._after_reset(attitude, expected, moved)):
+                    return False
+                attitude = reset
             self.jump = surprise + (self.jump or ZERO)
         self.velocity.restart(velocity)
         self.rate.restart(rate)
         return self._accept(position, attitude, time)
 
-    def _is_reset(self, surprise: Vec3, reach: float, attitude: Quaternion, airborne: bool) -> bool:
-        """A few samples that agree are a reset. But no reset can change which way is up."""
-        assert self.state
-        ups = (
-            each.matrix().project(Vec3(0.0, 0.0, 1.0)) for each in (attitude, self.state.attitude)
-        )
-        if airborne and not self._weightless and math.dist(*ups) > 2.0 * JUMP_ANGLE:
-            return False
-        agreeing = (other for other in self._outliers if math.dist(other, surprise) < reach)
-        self._outliers = [*agreeing, surprise]
-        return len(self._outliers) >= CONVINCING
+    def _after_reset(
+        self, given: Quaternion, expected: Quaternion, moved: bool
+    ) -> Quaternion | None:
+        """The attitude to fly on; None if the tilt has changed, which no reset can do.
+
+        If the position jumped too, the frame is a new one. If not, the old heading has been
+        flying the vehicle and the new one is wrong, as when symmetric markers swap places.
+        """
+        in_world, in_body = expected * given.inverse(), given.inverse() * expected
+        tilts = [
+            math.hypot(turn.x, turn.y) * (not self._weightless) for turn in (in_body, in_world)
+        ]
+        if min(tilts) > JUMP_ANGLE:
+            return None
+        if moved:
+            return given
+        self.velocity.wrong = self.rate.wrong = True  # they may or may not have turned with it
+        if self._weightless:
+            self._body_turn *= in_body
+            return expected
+        turn = (in_body, in_world)[tilts[1] < tilts[0]]._replace(x=0.0, y=0.0).normalized()
+        if tilts[1] < tilts[0]:
+            self._world_turn = turn * self._world_turn
+            return turn * given
+        self._body_turn *= turn
+        return given * turn
 
     def _accept(self, position: Vec3, attitude: Quaternion, time: float) -> bool:
         self.state = State(position, attitude, self.velocity.value, self.rate.value)

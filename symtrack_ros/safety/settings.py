@@ -27,6 +27,7 @@ class Safeguards(Schema):
     hold_time: float = Field(
         3.0, ge=0, description="s that it holds after a fault, before it lands"
     )
+    max_ground: float = Field(0.25, description="m; a Crazyflie above this z is not armed")
     yaw_gain: float = Field(2.0, gt=0, le=20, description="1/s, from heading error to yaw rate")
 
     @pydantic.model_validator(mode="after")

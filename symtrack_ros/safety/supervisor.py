@@ -1,56 +1,37 @@
-"""Decides who flies the vehicle, and whether anyone does. docs/hardware.md has its tables.
+"""Decides who flies the vehicle, and whether anyone does. docs/supervisor.md has its tables.
 
 Its own geometric controller runs at every step, on the commands that were really sent, so it can
 take over between one step and the next. The policy is asked only while a mission is tracked.
 """
 
-import enum
 import math
 from collections.abc import Callable, Sequence
 
 from symtrack_ros.autopilots.link import Finding, Link, Sample
 from symtrack_ros.control.policy import Policy
 from symtrack_ros.control.tracker import Tracker
-from symtrack_ros.geometry import Quaternion, Vec3
-from symtrack_ros.planning.pieces import Floats
+from symtrack_ros.geometry import Vec3
 from symtrack_ros.planning.schedule import Schedule
 from symtrack_ros.safety.arbiter import Arbiter
 from symtrack_ros.safety.cadence import Cadence
-from symtrack_ros.safety.checks import automatic_checks, fence_finding
-from symtrack_ros.safety.manoeuvres import Manoeuvre, Manoeuvres
+from symtrack_ros.safety.checks import automatic_checks, place_findings
+from symtrack_ros.safety.guidance import Guidance
 from symtrack_ros.safety.odometry import Odometer
+from symtrack_ros.safety.phases import COMMANDING, FLYING, Phase
 from symtrack_ros.safety.settings import Safeguards
 from symtrack_ros.vehicles.actions import within_max_rate
 from symtrack_ros.vehicles.state import State
 
 ARMING_TIME, JOINING_TIME = 4.0, 3.0  # s that the autopilot, and the planner, have to respond
+DISARMING_TIME = 6.0  # s
 LEVELLING, LOST = 0.15, 0.45  # s without odometry: it levels on its prediction; it lets go
 LEAST_HORIZON = 0.3  # s of reference ahead, under which the planner is dead
 SPIN_UP, SPIN_DOWN = 1.0, 0.3  # s
 CLEARANCE = 0.1  # m above the ground, that a mission must keep
 _LIFTING = 0.85  # of the weight, that the rotors reach before the controller starts
+_ON_THE_GROUND = 0.03  # m from where it stood
 _GROUND_RATE = 1.5  # rad/s; the ground resists, and more would turn it over
 _ANSWER_TIME = 0.7  # of a period, that the policy has
-
-
-class Phase(enum.Enum):
-    """Each value is what the status topic says, and then a detail."""
-
-    DISARMED = "disarmed", ""
-    ARMING = "disarmed", "arming"
-    READY = "ready", ""
-    SPINNING_UP = "takeoff", "spinning up"
-    CLIMBING = "takeoff", ""
-    HOLDING = "hold", ""
-    TRACKING = "track", ""
-    DESCENDING = "land", ""
-    DISARMING = "land", "disarming"
-    RELEASED = "released", ""
-    STOPPED = "emergency_stop", ""
-
-
-FLYING = Phase.CLIMBING, Phase.HOLDING, Phase.TRACKING, Phase.DESCENDING
-COMMANDING = *FLYING, Phase.READY, Phase.SPINNING_UP
 
 
 class Supervisor:
@@ -68,15 +49,13 @@ class Supervisor:
         self.phase, self.faults = Phase.DISARMED, list[str]()  # of this flight
         self._tracker = Tracker(policy, "geometric", safeguards.yaw_gain)
         self._more_checks = more_checks
-        self._cadence, self._manoeuvres = Cadence(self.vehicle.period), Manoeuvres(self.vehicle)
+        self._cadence, self._guidance = Cadence(self.vehicle.period), Guidance(self.vehicle)
         self._idle = [0.0] * len(policy.info.channels)
-        self._rest = list(self.vehicle.rest_action())
-        self._manoeuvre: Manoeuvre | None = None
-        self._schedule = Schedule()
         self.on_send: Callable[[float, Sequence[float]], object] = lambda stamp, command: None
         self._since = self._time = self._used = -math.inf  # the phase; the step; its sample
         self._land_at = self._join_by = math.inf
         self._blind = self._doubted = False  # at the last step: no odometry; a wrong twist
+        self._listened = self._killed = False  # in this phase: it had our mode; it has stopped
         self._asked: tuple[float, list[float]] | None = None  # a deadline, and our own command
         self._sent: Sequence[float] = self._idle
         self._ground, self._hover, self._contact = 0.0, self.vehicle.weight, 0.0
@@ -94,7 +73,7 @@ class Supervisor:
         climb = self.safeguards.takeoff_height * bool(self.vehicle.gravity)
         return [
             *automatic_checks(self.link, self.odometer, self.vehicle, now),
-            *fence_finding(self.odometer, self.safeguards, climb),
+            *place_findings(self.link, self.odometer, self.safeguards, climb),
             *self._more_checks(),
         ]
 
@@ -112,22 +91,26 @@ class Supervisor:
     def take_off(self, now: float) -> str:
         if self.phase is not Phase.READY or not self.odometer.state:
             return self._not_now()
+        if failed := [str(f) for f in self.findings(now) if not f.passed and f.name != "autopilot"]:
+            return "; ".join(failed)
         self._ground, self._hover = self.odometer.state.position.z, self.vehicle.weight
         self._blind = self._doubted = False
         self._tracker.reset()
         if self.vehicle.gravity:
             self._enter(Phase.SPINNING_UP, now)
         else:
-            self._brake(now)
+            self._brake(now, self.odometer.state)
         return ""
 
     def track(self, now: float) -> str:
         """It goes on holding until a reference comes that begins where the vehicle is."""
-        if self.phase is not Phase.HOLDING or not self._manoeuvre or now < self._manoeuvre.end:
-            return self._not_now() if self.phase is not Phase.HOLDING else "it is still braking"
+        if self.phase is not Phase.HOLDING:
+            return self._not_now()
+        if now < self._guidance.end:
+            return "it is still braking"
         if self.odometer.velocity.wrong or self.odometer.rate.wrong:
             return "the odometry's twist contradicts its poses"
-        self._schedule, self._join_by = Schedule(), now + JOINING_TIME
+        self._guidance.schedule, self._join_by = Schedule(), now + JOINING_TIME
         return ""
 
     def hold(self, now: float) -> str:
@@ -145,7 +128,7 @@ class Supervisor:
         elif not self.vehicle.gravity:
             self._brake(now, wait=0.0)
         elif self.phase is not Phase.DESCENDING:
-            self._descend(self._motion(), now)
+            self._descend(now)
         return ""
 
     def disarm(self, now: float) -> str:
@@ -153,8 +136,6 @@ class Supervisor:
             return "it is in the air: land, or use emergency_stop"
         if self.phase in (Phase.RELEASED, Phase.STOPPED) and not self.link.armed:
             self._enter(Phase.DISARMED, now)
-        elif self.phase is Phase.RELEASED and not self.link.has_pilot:
-            self._enter(Phase.DISARMING, now)
         return "" if self.phase is Phase.DISARMED else self.land(now)
 
     def emergency_stop(self, now: float) -> str:
@@ -171,7 +152,7 @@ class Supervisor:
         # The jolt of a landing falls between samples, and would pass for a wrong twist.
         landing = self.phase is Phase.DESCENDING and sample.position.z < self._ground + CLEARANCE
         self.odometer.judging = not landing and self.phase is not Phase.DISARMING
-        self.odometer.add(sample, now, self.phase in FLYING)
+        self.odometer.add(sample, now, self.phase in FLYING or self.phase is Phase.SPINNING_UP)
 
     def add_reference(
         self, times: Sequence[float], rows: Sequence[Sequence[float]], now: float
@@ -182,7 +163,7 @@ class Supervisor:
         if any(not self.safeguards.inside(row) or row[2] < floor for row in rows):
             self._abort("the reference leaves the geofence, or nears the ground", now)
         else:
-            self._schedule.add(times, rows)
+            self._guidance.schedule.add(times, rows)
 
     def answer(self, stamp: float, command: Sequence[float], now: float) -> None:
         """The policy's command for the step with that stamp."""
@@ -217,6 +198,7 @@ class Supervisor:
     def _enter(self, phase: Phase, now: float) -> None:
         self.phase, self._since, self._asked, self._contact = phase, now, None, 0.0
         self._land_at = self._join_by = math.inf
+        self._listened = self._killed = False
 
     def _send(self, command: Sequence[float], now: float) -> None:
         self._sent = command
@@ -228,30 +210,51 @@ class Supervisor:
         if phase in COMMANDING and not link.armed:
             self._note("the autopilot disarmed")
             self._enter(Phase.DISARMED, now)
-        elif phase in COMMANDING and not link.listening:
+        elif not link.listening and (
+            phase in COMMANDING or (phase is Phase.DISARMING and link.armed and not link.parked())
+        ):
             self._note("the pilot, or the autopilot's failsafe, changed the mode")
             self._enter(Phase.RELEASED, now)
         elif phase in COMMANDING and (age >= LOST or not link.connected):
-            self._note("the odometry was lost" if link.connected else "the link was lost")
-            if phase in FLYING and self.vehicle.gravity and self.odometer.state:
-                share = link.parting_share(self.odometer.state.position.z - self._ground)
-                self._send([share * self._hover, *self._idle[1:]], now)
-                self._enter(Phase.RELEASED, now)
-            else:
-                self._enter(Phase.DISARMING, now)
-        elif (
-            phase in (Phase.DISARMING, Phase.RELEASED)
-            and not link.armed
-            and now > self._since + 0.3
-        ):
-            self._enter(Phase.DISARMED, now)
+            self._let_go("the odometry was lost" if link.connected else "the link was lost", now)
+        elif phase in (Phase.DISARMING, Phase.RELEASED) and not link.armed:
+            # It may have been about to arm, so only a later report counts.
+            gone = now > self._since + DISARMING_TIME and not link.connected
+            if gone or min(now, link.reported_at) > self._since + 0.3:
+                self._enter(Phase.DISARMED, now)
+        elif phase is Phase.DISARMING and now > self._since + DISARMING_TIME:
+            self._note("the autopilot did not disarm")
+            self._enter(Phase.RELEASED, now)
+
+    def _height(self) -> float:
+        """Above where it took off, as last measured."""
+        return self.odometer.state.position.z - self._ground if self.odometer.state else 0.0
+
+    def _let_go(self, fault: str, now: float) -> None:
+        self._note(fault)
+        if self.phase in FLYING and self.vehicle.gravity:
+            self._send(
+                [self.link.parting_share(self._height()) * self._hover, *self._idle[1:]], now
+            )
+            self._enter(Phase.RELEASED, now)
+        else:
+            self._enter(Phase.DISARMING, now)
 
     def _stand(self, state: State | None, now: float) -> None:
         """The phases in which no controller runs."""
         phase, elapsed, link = self.phase, now - self._since, self.link
-        if phase is Phase.STOPPED and (link.armed or elapsed < 1.0):
-            link.kill(now)
+        if phase is Phase.STOPPED:
+            # Once that is known to have worked, a pilot who arms again is left alone.
+            self._killed |= not link.armed and min(now, link.reported_at) > self._since + 1.0
+            if not self._killed:
+                link.kill(now)
+        elif phase is Phase.RELEASED and not link.has_pilot:
+            link.disarm(now, elapsed)  # which for such a link only waits
+        elif phase is Phase.ARMING and self._listened and not link.listening:
+            self._note("the pilot changed the mode while it was arming")
+            self._enter(Phase.DISARMING, now)
         elif phase is Phase.ARMING:
+            self._listened = link.listening and elapsed > 0.5
             self._send(self._idle, now)
             link.arm(now, elapsed)
             if link.armed and link.listening:
@@ -262,12 +265,10 @@ class Supervisor:
         elif phase is Phase.READY:
             self._send(self._idle, now)
         elif phase is Phase.SPINNING_UP and state:
-            if elapsed < SPIN_UP and state.position.z < self._ground + 0.03:
+            if elapsed < SPIN_UP and state.position.z < self._ground + _ON_THE_GROUND:
                 self._send([_LIFTING * self._hover * elapsed / SPIN_UP, *self._idle[1:]], now)
             else:
-                self._manoeuvre = self._manoeuvres.take_off(
-                    state, self.safeguards.takeoff_height, self._time
-                )
+                self._guidance.take_off(self._time, state, self.safeguards.takeoff_height)
                 self._enter(Phase.CLIMBING, now)
         elif phase is Phase.DISARMING:
             self._spin_down(state, elapsed, now)
@@ -276,7 +277,7 @@ class Supervisor:
         link = self.link
         if state and self._contact and link.listening and state.velocity.z < -0.5 and elapsed < 1.0:
             self._tracker.reset()  # it was not on the ground after all
-            self._descend(self._manoeuvres.motion_of([state.columns()]), now)
+            self._descend(now, state)
             return
         thrust = self._sent[0] * max(1.0 - elapsed / SPIN_DOWN, 0.0) * bool(self.vehicle.gravity)
         if link.listening:
@@ -285,103 +286,90 @@ class Supervisor:
             link.disarm(now, elapsed - SPIN_DOWN)
 
     def _watch_flight(self, state: State, jump: Vec3 | None, age: float, now: float) -> None:
-        row, odometer = self._row(), self.odometer
+        guidance, odometer, most = self._guidance, self.odometer, self.safeguards.max_error
+        row = guidance.row(self._time)
         error = math.dist(state.position, row[:3]) if row else math.inf
         was_blind, self._blind = self._blind, age > LEVELLING
         doubted, self._doubted = self._doubted, odometer.velocity.wrong or odometer.rate.wrong
-        if jump or was_blind != self._blind:
-            self._abort("the odometry jumped" if jump else "the odometry dropped out", now, state)
+        descending = self.phase is Phase.DESCENDING
+        if self._blind and self.vehicle.gravity and abs(self._height()) < _ON_THE_GROUND:
+            self._note("the odometry dropped out at the ground")
+            self._enter(Phase.DISARMING, now)
+        elif jump:
+            self._abort("the odometry jumped", now, state)
+        elif was_blind != self._blind and not descending:
+            self._abort("the odometry dropped out", now, state)
         elif self._blind:
-            return
+            self._note("the odometry dropped out")
         elif self._doubted and not doubted:
             self._abort("the odometry's twist contradicts its poses", now)
-        elif self.phase is Phase.DESCENDING:
+        elif descending and row and math.dist(state.position[:2], row[:2]) <= most:
             self._watch_landing(state, row, now)
         elif self.phase is Phase.CLIMBING and self._is_stuck(state, error):
             self._note("it did not lift off level: check the rotors, their order and the thrust")
             self._enter(Phase.DISARMING, now)
-        elif self.phase is Phase.TRACKING and not self._schedule.at(self._time + LEAST_HORIZON):
+        elif self.phase is Phase.TRACKING and not guidance.schedule.at(self._time + LEAST_HORIZON):
             self._abort("the planner stopped", now, None if row else state)
-        elif error > self.safeguards.max_error:
+        elif error > most and self.faults and self.link.has_pilot:
+            self._let_go("it could not be brought to rest", now)
+        elif error > most:
             self._abort("it was over max_error off its reference", now, state)
         elif self.phase is Phase.TRACKING and row:
-            self._watch_mission(state, row, error, now)
+            if error > 0.3 * most or guidance.misalignment(state, row) > 0.6:
+                self.arbiter.fail("the policy let the vehicle stray")
+            if not self.safeguards.inside(guidance.reach(self._time, state)):
+                self._abort("it was about to leave the geofence", now)
         elif now >= self._land_at:
             self._finish(now)
-        elif self.phase is Phase.CLIMBING and self._manoeuvre and now >= self._manoeuvre.end:
+        elif self.phase is Phase.CLIMBING and now >= guidance.end:
             self._enter(Phase.HOLDING, now)
         elif self.joining:
             self._join(state, now)
 
     def _is_stuck(self, state: State, error: float) -> bool:
         low = state.position.z < self._ground + CLEARANCE
-        return low and (error > 0.4 or state.attitude.matrix().z.z < math.cos(0.6))
+        behind = error > min(0.4, 0.7 * self.safeguards.takeoff_height)
+        return low and (behind or state.attitude.matrix().z.z < math.cos(0.6))
 
-    def _watch_mission(self, state: State, row: Sequence[float], error: float, now: float) -> None:
-        if error > 0.3 * self.safeguards.max_error or self._misalignment(state, row) > 0.6:
-            self.arbiter.fail("the policy let the vehicle stray")
-        # What takes longer to stop than the reference runs ahead must brake before that shows.
-        seconds = 1.9 * state.velocity.norm() / self._manoeuvres.deceleration
-        reach = state.position + state.velocity * (0.5 * seconds * (seconds > 1.6))
-        if not self.safeguards.inside(reach):
-            self._abort("it was about to leave the geofence", now)
-
-    def _misalignment(self, state: State, row: Sequence[float]) -> float:
-        """In rad. A multirotor's yaw is not the policy's doing."""
-        turn = (Quaternion(*row[3:7]).inverse() * state.attitude).chord()
-        return math.hypot(*turn[: 2 if self.vehicle.gravity else 3])
-
-    def _watch_landing(self, state: State, row: Sequence[float] | None, now: float) -> None:
+    def _watch_landing(self, state: State, row: Sequence[float], now: float) -> None:
         """It is down when it stays still though it is asked to sink, on well under hover thrust."""
-        assert row
         resting = abs(state.velocity.z) < 0.15 and state.position.z > row[2] + 0.03
         touching = resting and self._sent[0] < 0.8 * self._hover
         self._contact = self._contact + self.vehicle.period if touching else 0.0
-        if self._contact >= 0.08:
+        if self._contact >= (0.08 if self._height() < 0.3 else 1.5):  # as on a table
             self._enter(Phase.DISARMING, now)
             self._contact = 1.0
 
     def _join(self, state: State, now: float) -> None:
-        row = self._schedule.at(self._time)
-        if row and self._schedule.at(self._time + 1.5 * LEAST_HORIZON):
+        guidance = self._guidance
+        row = guidance.schedule.at(self._time)
+        if row and guidance.schedule.at(self._time + 1.5 * LEAST_HORIZON):
             gap = math.dist(state.position, row[:3]) + math.dist(state.velocity, row[7:10])
-            if gap < 0.5 * self.safeguards.max_error and self._misalignment(state, row) < 0.5:
+            if gap < 0.5 * self.safeguards.max_error and guidance.misalignment(state, row) < 0.5:
                 self._enter(Phase.TRACKING, now)
+                guidance.follow_schedule()
                 self.arbiter.begin()
                 return
         if now > self._join_by:
             self._note("no reference came that begins where the vehicle is")
             self._join_by = math.inf
 
-    def _row(self) -> Sequence[float] | None:
-        if self.phase is Phase.TRACKING:
-            self._schedule.forget_before(self._time - 0.1)
-            return self._schedule.at(self._time)
-        return self._manoeuvre.row(self._time) if self._manoeuvre else None
-
     def _fly(self, state: State, now: float) -> None:
-        row = self._row()
-        if self._blind and self.vehicle.gravity:  # so that the failsafe finds it level
-            level = state.attitude._replace(x=0.0, y=0.0).normalized()
-            row = [*state.position, *level, *state.velocity[:2], *[0.0] * 4, *self._rest]
+        row, upright = self._guidance.row(self._time), bool(self.vehicle.gravity)
+        height, descending = state.position.z - self._ground, self.phase is Phase.DESCENDING
+        if self._blind and upright:  # so that the failsafe finds it level
+            row = self._guidance.levelling(state, row[9] if row and descending else 0.0)
         command = self._tracker.step_flat(self._time, state.columns(), row)
+        if upright and (self._contact or abs(height) < _ON_THE_GROUND):
+            command[1:] = within_max_rate(Vec3(*command[1:]), _GROUND_RATE)
+            self._tracker.sent_instead(command)
         if self.phase is Phase.TRACKING and not self.arbiter.failure:
             self._asked = now + _ANSWER_TIME * self.vehicle.period, command
         else:
-            if self.vehicle.gravity and (
-                self._contact or abs(state.position.z - self._ground) < 0.03
-            ):
-                command[1:] = within_max_rate(Vec3(*command[1:]), _GROUND_RATE)
-                self._tracker.sent_instead(command)
             self._send(command, now)
-        if (
-            self.vehicle.gravity
-            and self.phase is not Phase.DESCENDING
-            and state.position.z > self._ground + CLEARANCE
-        ):
-            self._hover += self.vehicle.period * (
-                command[0] * state.attitude.matrix().z.z - self._hover
-            )
+        if upright and height > CLEARANCE and not descending:  # over about a second
+            lift = command[0] * state.attitude.matrix().z.z
+            self._hover += self.vehicle.period * (lift - self._hover)
 
     def _settle(self, answer: Sequence[float] | None, now: float) -> None:
         assert self._asked
@@ -395,39 +383,27 @@ class Supervisor:
         if fault not in self.faults:
             self.faults.append(fault)
 
-    def _motion(self, state: State | None = None) -> Floats:
-        """Of the reference; or of the vehicle, where that has nothing to do with it any more."""
-        motion = None
-        if not state and self.phase is Phase.TRACKING:
-            motion = self._manoeuvres.motion_in(self._schedule, self._time)
-        elif not state and self._manoeuvre and self.phase in FLYING:
-            motion = self._manoeuvre.motion(self._time)
-        if motion is None:
-            motion = self._manoeuvres.motion_of(
-                [(state or self.odometer.state_at(self._time)).columns()]
-            )
-        return motion
-
     def _brake(self, now: float, state: State | None = None, wait: float = math.inf) -> None:
-        """Then it holds, for `wait` seconds before it lands."""
-        self._manoeuvre = self._manoeuvres.brake(self._motion(state), self._time)
+        """From the reference, or from a `state`. Then it holds for `wait` seconds, and lands."""
+        self._guidance.brake(self._time, state or self.odometer.state_at(self._time), bool(state))
         self._enter(Phase.HOLDING, now)
-        self._land_at = self._manoeuvre.end + wait
+        self._land_at = self._guidance.end + wait
 
-    def _descend(self, motion: Floats, now: float) -> None:
-        self._manoeuvre = self._manoeuvres.land(motion, self._ground, self._time)
+    def _descend(self, now: float, state: State | None = None) -> None:
+        latest = state or self.odometer.state_at(self._time)
+        self._guidance.descend(self._time, latest, bool(state), self._ground)
         self._enter(Phase.DESCENDING, now)
 
     def _finish(self, now: float) -> None:
         if self.vehicle.gravity:
-            self._descend(self._motion(), now)
+            self._descend(now)
         else:
             self._enter(Phase.DISARMING, now)
 
     def _abort(self, fault: str, now: float, state: State | None = None) -> None:
         self._note(fault)
         if self.phase is Phase.DESCENDING:
-            self._descend(self._motion(state), now)
+            self._descend(now, state)
         else:
             land_at = self._land_at
             self._brake(now, state, self.safeguards.hold_time)

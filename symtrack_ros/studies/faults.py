@@ -20,8 +20,8 @@ from symtrack_ros.files import make_writable_folder, replacing, write_json
 from symtrack_ros.geometry import UP, ZERO, Quaternion, Vec3
 from symtrack_ros.planning.mission import Mission
 from symtrack_ros.planning.planner import plan_mission
+from symtrack_ros.safety.phases import FLYING, Phase
 from symtrack_ros.safety.settings import Safeguards
-from symtrack_ros.safety.supervisor import FLYING, Phase
 from symtrack_ros.simulation.standins.airframe import Airframe
 from symtrack_ros.studies.injections import FAULTS, FROM_THE_START
 from symtrack_ros.studies.rig import MULTIROTOR_AUTOPILOTS, Rig, connected

@@ -79,7 +79,13 @@ def _not_a_number(rig: Rig, rng: Random) -> None:
 def _frozen(rig: Rig, rng: Random) -> None:
     first: dict[int, Sample] = {}
     seconds = rng.choice([rng.uniform(0.05, 0.4), math.inf], p=[0.7, 0.3])
-    _each(rig, lambda sample: first.setdefault(0, sample)._replace(stamp=sample.stamp), seconds)
+    whole = rng.random() < 0.5  # or only the position, beside a live attitude
+
+    def held(sample: Sample) -> Sample:
+        old = first.setdefault(0, sample)
+        return old._replace(stamp=sample.stamp) if whole else sample._replace(position=old.position)
+
+    _each(rig, held, seconds)
 
 
 @_fault("stale odometry")
@@ -119,13 +125,20 @@ def _position_jump(rig: Rig, rng: Random) -> None:
 
 @_fault("heading jump")
 def _heading_jump(rig: Rig, rng: Random) -> None:
-    """The whole frame turns about the vehicle, as when an estimator takes up a new heading."""
+    """Symmetric markers swap places, or an estimator takes up a wrong heading."""
+    turn, in_body = Quaternion.exp(UP * rng.choice([-0.5, 0.5, 1.0]) * math.pi), rng.random() < 0.5
+    _each(rig, lambda s: s._replace(attitude=s.attitude * turn if in_body else turn * s.attitude))
+
+
+@_fault("frame reset")
+def _frame_reset(rig: Rig, rng: Random) -> None:
+    """An estimator starts afresh, with its origin and its heading elsewhere."""
     turn, pivot = Quaternion.exp(UP * rng.uniform(-math.pi, math.pi)), rig.airframe.state.position
     axes = turn.matrix()
     _each(
         rig,
         lambda s: s._replace(
-            position=pivot + axes @ (s.position - pivot),
+            position=axes @ (s.position - pivot),
             attitude=turn * s.attitude,
             velocity=s.velocity and axes @ s.velocity,
         ),

@@ -14,8 +14,9 @@ from symtrack_ros.planning.plan import Plan
 from symtrack_ros.planning.planner import approaching
 from symtrack_ros.planning.replanning import waypoint_at
 from symtrack_ros.planning.schedule import Schedule
+from symtrack_ros.safety.phases import Phase
 from symtrack_ros.safety.settings import Safeguards
-from symtrack_ros.safety.supervisor import Phase, Supervisor
+from symtrack_ros.safety.supervisor import Supervisor
 from symtrack_ros.simulation.standins.airframe import STEP, Airframe
 from symtrack_ros.simulation.standins.ardupilot import ArduPilotStandIn
 from symtrack_ros.simulation.standins.copter import Copter

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.geometry import ZERO, Array, Quaternion, Scalars
-from symtrack_ros.geometry.layout import flatten
+from symtrack_ros.geometry import ZERO, Array, Quaternion, Scalars, layout
 from symtrack_ros.symmetry.reduction import Reduction
 from symtrack_ros.vehicles import Vehicle
 from symtrack_ros.vehicles.costs import Costs
@@ -67,7 +66,7 @@ def check_reduction(
         return state, Reference(goal, list(wanted)), list(action)
 
     def table(*trees: object) -> Array:
-        return np.array([np.broadcast_to(leaf, samples) for leaf in flatten(trees)])
+        return layout.table(trees, samples)
 
     def downstairs(state: State, reference: Reference, action: Scalars) -> tuple[Array, ...]:
         """(p(s), h(s, a)), the reward, and p(s')."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import math
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -120,16 +121,16 @@ class Vehicle(Schema):
             raise ValueError(f"delay is over the limit of {MAX_DELAY_STEPS} control periods")
         return self
 
+    @abc.abstractmethod
     def inputs(self) -> dict[str, tuple[float, float]]:
         """The name and range of each entry of an action."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def wrench(self, state: State, action: Scalars) -> tuple[Vec3, Vec3]:
         """Every force (N) and torque (N m) but the weight, in the body frame.
 
         The inputs must enter linearly, and push the same way in the body frame in any state.
         """
-        raise NotImplementedError
 
     def limits(self) -> Limits:
         return Limits()

@@ -8,4 +8,4 @@ from symtrack_ros.vehicles.base import Vehicle
 
 
 def load_vehicle(name_or_path: str | Path) -> Vehicle:
-    return read_yaml(Vehicle, locate("vehicle", name_or_path))
+    return read_yaml(Vehicle, locate("vehicle", name_or_path))  # type: ignore[type-abstract]

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from symtrack_ros.geometry import Array, Quaternion, Scalar, Vec3
+from symtrack_ros.geometry.scalar import total
 from symtrack_ros.learning.mdp.task import Curves, Start
 from symtrack_ros.planning.flatness import reference_along
 from symtrack_ros.vehicles import Vehicle
@@ -79,7 +80,7 @@ def along_curve(vehicle: Vehicle, curve: Curve, time: Scalar, attitude: Quaterni
     """`attitude` is the integral of the curve's rate. A multirotor's follows from its path."""
     rate, acceleration = (Quaternion._make((*(each * 0.5), 0.0)) for each in curve.rate_at(time))
     slope = attitude * rate
-    bend = [a + b for a, b in zip(slope * rate, attitude * acceleration, strict=True)]
+    bend = total(slope * rate, attitude * acceleration)
     turning = attitude, slope, bend, (), ()
     rows = zip(curve.position_at(time), turning, strict=True)
     return reference_along(vehicle, [(*position, 0.0, *turn) for position, turn in rows])

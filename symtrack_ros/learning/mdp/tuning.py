@@ -11,8 +11,7 @@ from symtrack_ros.control.lifted import (
     reduced_state,
     regulator_errors,
 )
-from symtrack_ros.geometry import Array
-from symtrack_ros.geometry.layout import flatten
+from symtrack_ros.geometry import Array, layout
 from symtrack_ros.learning.mdp.task import Task, authority, headroom
 from symtrack_ros.symmetry.reduction import Reduction
 from symtrack_ros.vehicles.plant import TYPICAL_NOISE
@@ -63,7 +62,7 @@ def _input_scaling(task: Task, reduction: Reduction) -> tuple[Array, Array]:
     wanted, sent = map(list, rng.normal(rest, spare, (2, len(rest), _SAMPLES)))
     pending = vehicle.settled(sent, vehicle.period)
     features = reduced_state(reduction, goal.offset_by(offset), pending, Reference(goal, wanted))
-    table = np.array([np.broadcast_to(row, _SAMPLES) for row in flatten([*features.values()])])
+    table = layout.table([*features.values()], _SAMPLES)
     mean, deviation = table.mean(axis=1), table.std(axis=1)
     mean[np.abs(mean) < 0.1 * deviation] = 0.0  # sampling noise
     return mean, np.where(deviation > 1e-9, deviation, 1.0)
@@ -112,7 +111,7 @@ def _regulator(task: Task) -> Array:
     *pending, command = map(list, rest[:, None] - nudges[12:].reshape(-1, inputs, len(nudges.T)))
     after, action = vehicle.actuate(tuple(pending), command, period)
     errors = regulator_errors(vehicle.move(state, action), after, reference, [1e3] * 4)
-    table = np.array([np.broadcast_to(row, len(nudges.T)) for row in errors])
+    table = layout.table(errors, len(nudges.T))
     slopes = (table[:, :-1] - table[:, -1:]) * 1e7 * (1.0 - 0.01 * period / task.response_time)
     transition, control = slopes[:, :size], -slopes[:, size:]
 

@@ -43,6 +43,7 @@ class MavlinkCopter(Copter):
     modes: dict[str, int]  # as in the heartbeat
     obeying: str
     piloted: str
+    answers_polls = True  # for its heartbeat
 
     def __init__(self, airframe: Airframe, described: Multirotor) -> None:
         super().__init__(airframe, described)
@@ -92,7 +93,9 @@ class MavlinkCopter(Copter):
 
     def _obey(self, message: Any) -> bool:
         match message.command:
-            case mavlink.MAV_CMD_SET_MESSAGE_INTERVAL:
+            case mavlink.MAV_CMD_REQUEST_MESSAGE if message.param1 == 0 and self.answers_polls:
+                self._heartbeat()
+            case mavlink.MAV_CMD_SET_MESSAGE_INTERVAL if message.param1:  # never the heartbeat's
                 self.intervals[round(message.param1)] = 1e-6 * message.param2
             case mavlink.MAV_CMD_DO_SET_MODE if mode := self.mode_asked(message):
                 self.mode = mode
@@ -119,12 +122,15 @@ class MavlinkCopter(Copter):
                 continue
             self._next[number] = due + interval if now < due + interval else now + interval
             if number == mavlink.MAVLINK_MSG_ID_HEARTBEAT:
-                flags = mavlink.MAV_MODE_FLAG_CUSTOM_MODE_ENABLED + 128 * self.armed
-                self.mav.heartbeat_send(
-                    mavlink.MAV_TYPE_QUADROTOR, self.kind, flags, self.modes[self.mode], 4
-                )
+                self._heartbeat()
             else:
                 self.stream(number)
+
+    def _heartbeat(self) -> None:
+        flags = mavlink.MAV_MODE_FLAG_CUSTOM_MODE_ENABLED + 128 * self.armed
+        self.mav.heartbeat_send(
+            mavlink.MAV_TYPE_QUADROTOR, self.kind, flags, self.modes[self.mode], 4
+        )
 
     def newtons(self, signal: float) -> float:
         return self.described.max_thrust * (CURVE * signal**2 + (1.0 - CURVE) * signal)
