@@ -16,6 +16,7 @@ NAMES = (
     "paper",
     "free_flyers",
     "planning",
+    "rehearsal",
     "simulator",
     "step",
     "latency",

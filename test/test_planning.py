@@ -396,6 +396,16 @@ def test_bad_missions_get_one_message(tmp_path, refused, mission, cause):
     assert cause in refused("plan", path, "--vehicle", "crazyflie", "--out", tmp_path / "p.csv")
 
 
+@pytest.mark.parametrize(
+    "item", ["  - [0, 0, 1]\n", "- - 0\n  - 0\n  - 1\n", "  {position: [0, 0, 1]},\n"]
+)
+def test_too_many_waypoints_are_refused_before_they_are_parsed(tmp_path, item):
+    path = tmp_path / "m.yaml"
+    path.write_text("waypoints:\n" + item * 2 * MAX_WAYPOINTS + "]]] not YAML")
+    with pytest.raises(SymtrackError, match="over the limit of 20000 waypoints"):
+        load_mission(path)
+
+
 def test_a_schedule_interpolates_and_is_replaced_from_a_piece_on():
     def row(x, sign=1.0):
         return [x, 0, 0, 0, 0, 0, sign, *[0] * 10]

@@ -67,7 +67,7 @@ class ArduPilot(MavlinkLink):
     def disarm(self, now: float, elapsed: float) -> None:
         """Under raw thrust it may never find that it has landed; in Land mode it does."""
         super().disarm(now, elapsed)
-        if elapsed > 0.5 and self.armed and self.listening and self.due("land", now, 1.0):
+        if self.armed and self.listening and self.due("land", now, 1.0):
             self.set_mode(_LAND)
 
     def parked(self) -> bool:

@@ -133,6 +133,11 @@ class Tracker:
             return None
         return State.from_columns(self._memory[:13]).coasted(time - self._stepped_at - self.period)
 
+    def expected_changes(self) -> tuple[Vec3, Vec3]:
+        """Of the velocity and the rate, from the latest step to the next, once it has begun."""
+        before, after = (State.from_columns(each[:13]) for each in (self._before, self._memory))
+        return after.velocity - before.velocity, after.rate - before.rate
+
     def _advance(
         self, steps: int, lead: float, state: Sequence[float], reference: Sequence[float] | None
     ) -> None:

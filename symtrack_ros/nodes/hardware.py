@@ -25,7 +25,6 @@ from symtrack_ros.nodes.graph import (
 )
 from symtrack_ros.nodes.parameters import (
     Connection,
-    Control,
     ControllerParameters,
     PlannerParameters,
     RecorderParameters,
@@ -41,7 +40,7 @@ ROOM = 1.0  # m round a mission that has no geofence of its own
 LEEWAY = 0.25  # m beyond a mission's geofence, which its path may touch
 
 
-class HardwareOptions(Connection, Control, Safeguards, Namespaced):
+class HardwareOptions(Connection, Safeguards, Namespaced):
     mission: str = Field("hold", description="a shipped name or a file")
     approach: float = Field(3.0, ge=0, description="m that it may fly to reach the mission's start")
     takeoff_height: float = Field(0.0, ge=0, le=50, description="m; 0 is the mission's, or else 1")
@@ -56,26 +55,25 @@ class HardwareOptions(Connection, Control, Safeguards, Namespaced):
     bag: str = Field("", description="the folder to create; by default flights/DATE_TIME/bag")
 
 
+def _default_fence(plan: Plan, height: float, approach: float) -> np.ndarray:
+    """(2, 3). It takes in the ground below the start, and the origin if that is within reach."""
+    if plan.rules.mission.geofence:
+        return plan.rules.bounds + np.array([[-LEEWAY], [LEEWAY]])
+    start = plan.curve.pieces[0, 0, :3]
+    points = [*plan.curve.extent(), start - [0.0, 0.0, height]]
+    if np.linalg.norm(start) <= approach + height:
+        points += [[0.0, 0.0, 0.0], [0.0, 0.0, height]]
+    return np.array([np.min(points, axis=0) - ROOM, np.max(points, axis=0) + ROOM])
+
+
 def _flight_nodes(options: HardwareOptions, plan: Plan) -> list[NodeSpec]:
     """The supervisor, the planner and the controller."""
-    mission, given = load_mission(options.mission), dict[str, Any]()
-    takeoff = mission.each_step()[0].takeoff
-    given["takeoff_height"] = height = options.takeoff_height or (
-        takeoff.height if takeoff else 1.0
-    )
+    takeoff = load_mission(options.mission).each_step()[0].takeoff
+    height = options.takeoff_height or (takeoff.height if takeoff else 1.0)
+    given: dict[str, Any] = {"takeoff_height": height}
     if options.fence_min == options.fence_max:
-        if mission.geofence:
-            low, high = plan.rules.bounds + np.array([[-LEEWAY], [LEEWAY]])
-        else:
-            corners = np.vstack([plan.curve.extent(), [0.0, 0.0, 0.0], [0.0, 0.0, height]])
-            corners = (
-                corners
-                if np.linalg.norm(plan.curve.pieces[0, 0, :3]) <= options.approach + height
-                else corners[:2]
-            )
-            low, high = corners.min(axis=0) - ROOM, corners.max(axis=0) + ROOM
-            low[2] = min(low[2], plan.curve.pieces[0, 0, 2] - height - ROOM)
-        given |= {"fence_min": low.round(3).tolist(), "fence_max": high.round(3).tolist()}
+        low, high = _default_fence(plan, height, options.approach).round(3).tolist()
+        given |= {"fence_min": low, "fence_max": high}
     return [
         NodeSpec("supervisor", parameters(SupervisorParameters, options, **given)),
         NodeSpec("planner", parameters(PlannerParameters, options, supervised=True)),

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,7 +13,16 @@ import pydantic
 
 from symtrack_ros.assets import locate, user_path
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.files import ANY_CASE, Number, Positive, Schema, Triple, read_yaml, validate
+from symtrack_ros.files import (
+    ANY_CASE,
+    Number,
+    Positive,
+    Schema,
+    Triple,
+    read_at_most,
+    read_yaml,
+    validate,
+)
 from symtrack_ros.geometry import IDENTITY, UP, Quaternion, Scalars
 
 MAX_WAYPOINTS = 20_000  # in a whole mission, laps included; a polynomial piece counts as one
@@ -272,11 +283,20 @@ class Mission(Step):
         return self.steps or [self]
 
 
+def _least_waypoints(text: bytes) -> int:
+    """Counted without parsing, which would take many seconds to reach the limit."""
+    dashes = Counter(map(len, re.findall(rb"^ *- ", text, re.MULTILINE)))
+    outermost = dashes[min(dashes, default=0)]
+    return max(outermost, len(re.findall(rb"\],\s*\[|position\W?:", text)))
+
+
 def load_mission(name_or_path: str | Path) -> Mission:
     """A shipped mission, a YAML file, or a table of waypoints or of polynomials."""
     path = locate("mission", name_or_path)
     if path.suffix.lower() in (".csv", ".tsv"):
         return Mission(file=PathFile(path=str(path)))
+    if _least_waypoints(read_at_most(path, MAX_MISSION_BYTES)) > MAX_WAYPOINTS + 1:
+        raise SymtrackError(f"{path}: over the limit of {MAX_WAYPOINTS} waypoints")
     mission = read_yaml(Mission, path, MAX_MISSION_BYTES).found_from(path.parent)
     steps = mission.steps and [step.found_from(path.parent) for step in mission.steps]
     return mission.model_copy(update={"steps": steps})

@@ -31,6 +31,7 @@ def first_guess(route: Route, weights: Floats) -> Floats:
     path, angles, linear = route.path, route.angles, weights[:, :3].max(axis=1, keepdims=True)
 
     def time_from_rest(distance: Floats) -> Floats:
+        """A soft maximum of the times that each derivative's limit alone would allow."""
         times = (np.array([[1.0], [3.0], [12.0], [100.0]]) * linear * distance) ** (1.0 / _ORDERS)
         return (times**4).sum(axis=0) ** 0.25
 
@@ -56,10 +57,8 @@ def first_guess(route: Route, weights: Floats) -> Floats:
         np.minimum.accumulate((run_ups + distances)[::-1])[::-1] - distances,
     ).clip(0.0)
 
-    peaks, ends = (
-        time_from_rest(0.5 * (run_ups[:-1] + run_ups[1:] + lengths)),
-        time_from_rest(run_ups),
-    )
+    peaks = time_from_rest(0.5 * (run_ups[:-1] + run_ups[1:] + lengths))
+    ends = time_from_rest(run_ups)
     durations = np.maximum(2.0 * peaks - ends[:-1] - ends[1:], lengths * linear[0])
     # A stated velocity that points the wrong way takes time to turn round.
     velocities = path.values[:, 1] * linear[0]

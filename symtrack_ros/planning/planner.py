@@ -96,10 +96,8 @@ def through(
         knots = knots.unturned()
     untimed = np.isnan(knots.times).any()
     require_short(knots.lengths().sum() / envelope.limits.speed if untimed else 0.0)
-    route, cruising = (
-        Route(knots, bounds, run_up(envelope.sensitivity[0]) if untimed else np.inf),
-        None,
-    )
+    route = Route(knots, bounds, run_up(envelope.sensitivity[0]) if untimed else np.inf)
+    cruising = None
     if route.cruise.any():
         with contextlib.suppress(Strays):
             cruising = fastest(route, envelope, effort)
@@ -201,10 +199,8 @@ class _Course:
 
     def _from_here(self, goal: Waypoint, step: Step) -> Part:
         assert self.pose is not None
-        knots, envelope = (
-            knots_of([goal], None, _at_rest(self.pose), True),
-            self.rules.envelope(step),
-        )
+        knots = knots_of([goal], None, _at_rest(self.pose), True)
+        envelope = self.rules.envelope(step)
         return through(knots, envelope, self.rules.bounds), envelope
 
     def _vertical(self, step: Step, here: Floats) -> Part:
@@ -286,7 +282,7 @@ class _Course:
             return trial.curve, envelope
         piece, needs = refusals.worst(envelope, trial)
         scale = trial.curve.duration / curve.duration
-        factor = refusals.least_that_fits(lambda factor: slowed(factor).fits, scale, np.inf) or 0.0
+        factor = refusals.least_that_fits(lambda factor: slowed(factor).fits, scale, 1e6) or 0.0
         raise refusals.too_fast(
             envelope,
             f"segment {piece + 1} takes {trial.curve.durations[piece]:.3g} s and {needs}",

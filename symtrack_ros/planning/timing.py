@@ -150,8 +150,8 @@ def fastest(route: Route, envelope: Envelope, effort: Effort = THOROUGH) -> Time
             model.prices, model.shifts = durations, multipliers + stretch.clip(-3.0, 3.0) - soft
 
     def promise(trial: Timed) -> float:
-        overload = trial.shares[:, ~spans.open()].max(initial=FULL) if route.scales else FULL
-        overload = overload if route.scales else trial.shares.max(initial=FULL)
+        # Slowing mends an overload only where the time is open, and no derivative is stated.
+        overload = trial.shares[:, ~(spans.open() & route.scales)].max(initial=FULL)
         return float(settled(trial, width).sum() * overload**4)
 
     trial = min(trials, key=promise) if len(trials) > 1 else trials[0]

@@ -88,10 +88,11 @@ class Manoeuvres:
         return Manoeuvre(self._body, self._braking(motion), now)
 
     def take_off(self, state: State, height: float, now: float) -> Manoeuvre:
-        motion, speed = self.motion_of([state.columns()]), min(CLIMB, height / _EASING)
+        motion, speed = self.motion_of([state.columns()]), min(CLIMB, height / (1.2 * _EASING))
         motion[1:] = 0.0
-        legs = (speed, _EASING), (speed, height / speed - _EASING), (0.0, _EASING)
-        return self._vertical(Curve.still(motion[0], 1e-3), legs, now)
+        motion[1, 2] = 0.4 * speed  # a brisk start, as a vehicle that lingers slides and tips
+        legs = (speed, height / speed - 1.2 * _EASING), (0.0, _EASING)
+        return self._vertical(glides(motion, np.array([_EASING]), speed), legs, now)
 
     def land(self, motion: Floats, ground: float, now: float) -> Manoeuvre:
         """It goes on below the `ground`, as only contact shows where that is."""

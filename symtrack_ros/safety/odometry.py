@@ -153,6 +153,7 @@ class Odometer:
         if min(tilts) > JUMP_ANGLE:
             return None
         if moved:
+            self.velocity.value = in_world.matrix().project(self.velocity.value)
             return given
         self.velocity.wrong = self.rate.wrong = True  # they may or may not have turned with it
         if self._weightless:

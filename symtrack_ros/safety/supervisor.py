@@ -16,6 +16,7 @@ from symtrack_ros.safety.arbiter import Arbiter
 from symtrack_ros.safety.cadence import Cadence
 from symtrack_ros.safety.checks import automatic_checks, place_findings
 from symtrack_ros.safety.guidance import Guidance
+from symtrack_ros.safety.hindsight import Hindsight
 from symtrack_ros.safety.odometry import Odometer
 from symtrack_ros.safety.phases import COMMANDING, FLYING, Phase
 from symtrack_ros.safety.settings import Safeguards
@@ -30,7 +31,7 @@ SPIN_UP, SPIN_DOWN = 1.0, 0.3  # s
 CLEARANCE = 0.1  # m above the ground, that a mission must keep
 _LIFTING = 0.85  # of the weight, that the rotors reach before the controller starts
 _ON_THE_GROUND = 0.03  # m from where it stood
-_GROUND_RATE = 1.5  # rad/s; the ground resists, and more would turn it over
+_GROUND_RATE = 1.5  # rad/s there; more would wind the autopilot up, and turn it over
 _ANSWER_TIME = 0.7  # of a period, that the policy has
 
 
@@ -50,6 +51,7 @@ class Supervisor:
         self._tracker = Tracker(policy, "geometric", safeguards.yaw_gain)
         self._more_checks = more_checks
         self._cadence, self._guidance = Cadence(self.vehicle.period), Guidance(self.vehicle)
+        self._hindsight = Hindsight(self.vehicle.period)
         self._idle = [0.0] * len(policy.info.channels)
         self.on_send: Callable[[float, Sequence[float]], object] = lambda stamp, command: None
         self._since = self._time = self._used = -math.inf  # the phase; the step; its sample
@@ -180,9 +182,7 @@ class Supervisor:
         self._time, age = time, now - self.odometer.measured_at
         fresh, self._used = self.odometer.measured_at > self._used, self.odometer.measured_at
         self._watch_link(age, now)
-        state = None if fresh or self.phase not in FLYING else self._tracker.prediction(time)
-        if state is None and self.odometer.state and age < LOST:
-            state = self.odometer.state_at(time)
+        state = self._state_at(time, fresh) if age < LOST else None
         jump, self.odometer.jump = self.odometer.jump, None
         self._ground += jump.z if jump else 0.0
         if state and self.phase in FLYING:
@@ -194,6 +194,18 @@ class Supervisor:
         return (time, state) if state else None
 
     # Each step
+
+    def _state_at(self, time: float, fresh: bool) -> State | None:
+        odometer = self.odometer
+        predicted = self._tracker.prediction(time) if self.phase in FLYING else None
+        if not (predicted and odometer.state):
+            return odometer.state and odometer.state_at(time)
+        self._hindsight.record(time, self._tracker.expected_changes())
+        return (
+            self._hindsight.carried(odometer.state, odometer.measured_at, time)
+            if fresh
+            else predicted
+        )
 
     def _enter(self, phase: Phase, now: float) -> None:
         self.phase, self._since, self._asked, self._contact = phase, now, None, 0.0
@@ -329,7 +341,7 @@ class Supervisor:
     def _is_stuck(self, state: State, error: float) -> bool:
         low = state.position.z < self._ground + CLEARANCE
         behind = error > min(0.4, 0.7 * self.safeguards.takeoff_height)
-        return low and (behind or state.attitude.matrix().z.z < math.cos(0.6))
+        return low and (behind or state.attitude.matrix().z.z < math.cos(0.8))
 
     def _watch_landing(self, state: State, row: Sequence[float], now: float) -> None:
         """It is down when it stays still though it is asked to sink, on well under hover thrust."""
@@ -360,8 +372,11 @@ class Supervisor:
         if self._blind and upright:  # so that the failsafe finds it level
             row = self._guidance.levelling(state, row[9] if row and descending else 0.0)
         command = self._tracker.step_flat(self._time, state.columns(), row)
-        if upright and (self._contact or abs(height) < _ON_THE_GROUND):
-            command[1:] = within_max_rate(Vec3(*command[1:]), _GROUND_RATE)
+        if upright and (self._contact or abs(height) < 1.5 * CLEARANCE):
+            # The ground resists a turn, and the more so the less the rotors carry.
+            lift, clear = min(command[0] / self._hover, 1.0), abs(height) * (not self._contact)
+            most = _GROUND_RATE * lift**2 + 40.0 * max(clear - _ON_THE_GROUND, 0.0) + 1e-3
+            command[1:] = within_max_rate(Vec3(*command[1:]), most)
             self._tracker.sent_instead(command)
         if self.phase is Phase.TRACKING and not self.arbiter.failure:
             self._asked = now + _ANSWER_TIME * self.vehicle.period, command

@@ -63,7 +63,7 @@ def rig_for(name: str, autopilot: str, rng: np.random.Generator) -> Rig:
 
 
 def flight(policies: Sequence[str], fault: str, seed: int) -> dict[str, Any]:
-    rng = np.random.default_rng([zlib.crc32(fault.encode()), seed])
+    rng = np.random.default_rng([seed, zlib.crc32(fault.encode())])
     autopilots = MULTIROTOR_AUTOPILOTS[: 2 if fault == "pilot takes over" else 3]
     autopilot, policy = (
         autopilots[seed % len(autopilots)],
