@@ -14,7 +14,7 @@ from bench.common import OUT, Rows
 def rehearse(autopilot: str, degrees: int) -> dict[str, object]:
     out = OUT / "rehearsal" / f"{autopilot}-{degrees}"
     out.mkdir(parents=True, exist_ok=True)
-    figure = {"period": 5.5, "laps": 3, "yaw": math.radians(degrees)}
+    figure = {"period": 5.5, "yaw": math.radians(degrees)}
     (out / "mission.yaml").write_text(json.dumps({"figure_eight": figure}))
     arguments = [out / "mission.yaml", "--policy", "crazyflie-rates", "--autopilot", autopilot]
     command = [sys.executable, "-m", "symtrack_ros", "fly", *arguments, "--out", out, "--force"]

@@ -302,6 +302,13 @@ def test_odometry_that_is_lost_at_touchdown_does_not_send_it_up_again(make):
     assert not rig.standin.armed
 
 
+def test_a_loop_that_goes_unstable_is_handed_over_before_it_turns_the_vehicle_over(make):
+    rig = flying(make())
+    rig.airframe.vehicle = rig.airframe.vehicle.model_copy(update={"delay": 0.1})
+    rig.run(8.0)
+    assert ("it was oscillating" in rig.supervisor.fault, rig.airframe.crashed) == (True, False)
+
+
 def test_a_take_off_is_checked_again(make):
     rig = make()
     rig.run(1.1)

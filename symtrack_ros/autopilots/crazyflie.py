@@ -18,6 +18,7 @@ from symtrack_ros.vehicles import Multirotor
 from symtrack_ros.vehicles.base import GRAVITY
 
 Backend = Literal["cpp", "cflib"]
+FULL_THRUSTS = 0.12, 0.18, 0.2  # N per rotor, in the firmware's builds
 _FULL, _MOST = 65535, 60000  # of the thrust's range; the most that the firmware takes
 _STILL_FLYING = 2.5  # s; silence within 2 s of the last thrust locks it until it is rebooted
 _CUT_OFF = 1.9  # s of silence, just after which it stops its motors
@@ -117,6 +118,9 @@ class Crazyflie(Link):
                 "Their pitch has opposite signs: declare the one that Crazyswarm2 runs",
             )
         ]
+        hover = float(self._vehicle.hover_thrusts().max()) / (_MOST * self._per_count)
+        heavy = "Check the mass in the vehicle file, and full_thrust"
+        findings.append(Finding("thrust", hover < 0.85, f"a hover takes {hover:.0%} of it", heavy))
         if missing := [name for name in NAMES if name not in values]:
             return [*findings, Finding("parameters", False, f"no value for {missing[0]}", mend)]
         for name, wanted in _MODES.items():

@@ -109,9 +109,8 @@ class Bridge:
     def findings(self, publishers: dict[str, int]) -> list[Finding]:
         """`publishers` is how many each further topic should have."""
         findings = []
-        for topic, wanted in (
-            dict.fromkeys([*self._outputs, *filter(None, [self.source])], 1) | publishers
-        ).items():
+        own = dict.fromkeys(filter(None, [*self._outputs, self.source]), 1)
+        for topic, wanted in (own | publishers).items():
             found = self._node.get_publishers_info_by_topic(self._node.resolve_topic_name(topic))
             names = ", ".join(sorted(each.node_name for each in found)) or "none"
             mend = (

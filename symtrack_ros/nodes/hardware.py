@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from symtrack_ros.assets import user_path
+from symtrack_ros.autopilots.crazyflie import FULL_THRUSTS
 from symtrack_ros.control.policy import Policy
 from symtrack_ros.errors import SymtrackError, require_modules
 from symtrack_ros.files import make_writable_folder, new_flight_folder, validate_subset
@@ -118,7 +119,8 @@ def standin_wires(autopilot: str, policy: Policy) -> dict[str, Any]:
         return {"link": "wrench", "odometry": "state", "twist": "world"}
     if autopilot == "crazyflie":
         most = float(policy.info.vehicle.action_range()[1, 0])
-        return {"link": "cf1", "crazyswarm": "cpp", "full_thrust": most}
+        builds = (each for each in FULL_THRUSTS if 0.8 * most <= each <= 1.25 * most)
+        return {"link": "cf1", "crazyswarm": "cpp", "full_thrust": next(builds, most)}
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
         probe.bind(("127.0.0.1", 0))
         return {"link": f"udpout:127.0.0.1:{probe.getsockname()[1]}"}

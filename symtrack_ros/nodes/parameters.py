@@ -1,5 +1,6 @@
 """Each node's parameters, with their defaults and descriptions. This module needs no ROS."""
 
+import re
 from typing import Literal
 
 from pydantic import Field
@@ -16,6 +17,7 @@ from symtrack_ros.vehicles.base import Vehicle
 from symtrack_ros.vehicles.description import load_vehicle
 from symtrack_ros.vehicles.state import State, is_usable
 
+_ROS_NAME = r"/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*"
 Triple = tuple[float, float, float]
 
 
@@ -83,8 +85,13 @@ class Connection(Control):
         return self.odometry or self.pose or f"{self.link}/pose" * (self.autopilot == "crazyflie")
 
     def load_policy(self) -> Policy:
+        topics = filter(None, [self.source(), self.link * (self.autopilot == "wrench")])
         for wrong, problem in (
             (not (self.autopilot and self.link and self.policy), "give autopilot, link and policy"),
+            (
+                not all(re.fullmatch(_ROS_NAME, x) for x in topics),
+                "odometry, pose, and a Crazyflie's or a free flyer's link must be ROS names",
+            ),
             (self.odometry and self.pose, "give either odometry or pose"),
             (self.odometry and not self.twist, "declare the odometry's twist: body, world or none"),
             (self.twist and not self.odometry, "twist is for an odometry topic"),

@@ -33,10 +33,8 @@ class Supervisor(Node, runtime.Process):
         self._logic = logic = supervisor.Supervisor(
             policy, self._bridge.link, settings, self._graph_findings
         )
-        self._channels, self._inbox = (
-            policy.info.channels,
-            references.Inbox(policy.info.vehicle.channels()),
-        )
+        self._channels = policy.info.channels
+        self._inbox = references.Inbox(policy.info.vehicle.channels())
         self._shown: object = None
         self._stamp, self._closing, self._planner_said = 0.0, False, ""
 
@@ -119,12 +117,11 @@ class Supervisor(Node, runtime.Process):
     def _status(self, checked: bool = True) -> Status:
         logic, (state, detail) = self._logic, self._logic.phase.value
         detail = "joining" if logic.joining else detail
+        by_policy = logic.phase is Phase.TRACKING and not logic.arbiter.failure
         details: dict[str, object] = {
             "state": state,
             "detail": detail,
-            "controller": "policy"
-            if logic.phase is Phase.TRACKING and not logic.arbiter.failure
-            else "geometric",
+            "controller": "policy" if by_policy else "geometric",
             "faults": logic.fault,
             "policy fault": logic.arbiter.failure,
             "rejected odometry": logic.odometer.rejected,
@@ -136,11 +133,8 @@ class Supervisor(Node, runtime.Process):
                 str(each) for each in logic.findings(self._bridge.now()) if not each.passed
             ]
         summary = ": ".join(filter(None, [state, detail, "; ".join(filter(None, problems))]))
-        return (
-            ERROR if logic.phase is Phase.STOPPED else WARN if any(problems) else OK,
-            summary,
-            details,
-        )
+        level = WARN if any(problems) else OK
+        return ERROR if logic.phase is Phase.STOPPED else level, summary, details
 
     def close(self, executor: Any) -> None:
         """Asked to end, it lands first. After an error it stops commanding at once."""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from symtrack_ros.autopilots.link import Finding, Link, Sample
 from symtrack_ros.control.policy import Policy
 from symtrack_ros.control.tracker import Tracker
-from symtrack_ros.geometry import Vec3
+from symtrack_ros.geometry import UP, Vec3
 from symtrack_ros.planning.schedule import Schedule
 from symtrack_ros.safety.arbiter import Arbiter
 from symtrack_ros.safety.cadence import Cadence
@@ -32,6 +32,8 @@ CLEARANCE = 0.1  # m above the ground, that a mission must keep
 _LIFTING = 0.85  # of the weight, that the rotors reach before the controller starts
 _ON_THE_GROUND = 0.03  # m from where it stood
 _GROUND_RATE = 1.5  # rad/s there; more would wind the autopilot up, and turn it over
+_ROCKING_RATE, _ROCKING_TIME = 1.8, 0.5  # rad/s RMS, over so many s
+_CALMING_GAIN, _CALMING_TIME = 2.5, 0.8  # 1/s, from tilt to rate; s
 _ANSWER_TIME = 0.7  # of a period, that the policy has
 
 
@@ -58,6 +60,8 @@ class Supervisor:
         self._land_at = self._join_by = math.inf
         self._blind = self._doubted = False  # at the last step: no odometry; a wrong twist
         self._listened = self._killed = False  # in this phase: it had our mode; it has stopped
+        self._rocking = 0.0  # rad²/s², the mean square error in the rates of roll and pitch
+        self._calm_at = math.inf  # when it hands over, having levelled a rocking vehicle
         self._asked: tuple[float, list[float]] | None = None  # a deadline, and our own command
         self._sent: Sequence[float] = self._idle
         self._ground, self._hover, self._contact = 0.0, self.vehicle.weight, 0.0
@@ -97,6 +101,7 @@ class Supervisor:
             return "; ".join(failed)
         self._ground, self._hover = self.odometer.state.position.z, self.vehicle.weight
         self._blind = self._doubted = False
+        self._rocking, self._calm_at = 0.0, math.inf
         self._tracker.reset()
         if self.vehicle.gravity:
             self._enter(Phase.SPINNING_UP, now)
@@ -307,6 +312,13 @@ class Supervisor:
         if self._blind and self.vehicle.gravity and abs(self._height()) < _ON_THE_GROUND:
             self._note("the odometry dropped out at the ground")
             self._enter(Phase.DISARMING, now)
+        elif self._calm_at < math.inf:
+            if now >= self._calm_at:
+                self._let_go("it was oscillating", now)
+        elif self._is_rocking(state, row) and self.link.has_pilot:
+            self._note("it was oscillating")
+            self.arbiter.fail("the loop was unstable")
+            self._calm_at = now + _CALMING_TIME
         elif jump:
             self._abort("the odometry jumped", now, state)
         elif was_blind != self._blind and not descending:
@@ -337,6 +349,13 @@ class Supervisor:
             self._enter(Phase.HOLDING, now)
         elif self.joining:
             self._join(state, now)
+
+    def _is_rocking(self, state: State, row: Sequence[float] | None) -> bool:
+        """A loop that has gone unstable shows in the rates long before it does in the position."""
+        aloft = self._height() > CLEARANCE
+        squared = math.dist(state.rate[:2], row[10:12]) ** 2 if row and aloft else 0.0
+        self._rocking += (squared - self._rocking) * self.vehicle.period / _ROCKING_TIME
+        return self._rocking > _ROCKING_RATE**2
 
     def _is_stuck(self, state: State, error: float) -> bool:
         low = state.position.z < self._ground + CLEARANCE
@@ -372,6 +391,10 @@ class Supervisor:
         if self._blind and upright:  # so that the failsafe finds it level
             row = self._guidance.levelling(state, row[9] if row and descending else 0.0)
         command = self._tracker.step_flat(self._time, state.columns(), row)
+        if self._calm_at < math.inf:  # so slow a law is stable with far more lag
+            up = state.attitude.matrix().project(UP)
+            lift = self._hover * (1.0 - 0.1 * state.velocity.bounded(2.0).z) / max(up.z, 0.7)
+            command = [lift, -_CALMING_GAIN * up.y, _CALMING_GAIN * up.x, 0.0]
         if upright and (self._contact or abs(height) < 1.5 * CLEARANCE):
             # The ground resists a turn, and the more so the less the rotors carry.
             lift, clear = min(command[0] / self._hover, 1.0), abs(height) * (not self._contact)

@@ -39,10 +39,8 @@ class Airframe:
             self._world.set_down(self.idle)
         self.state = self._world.state()
         # A trace of noise stays, as an exact repeat is what a frozen sensor sends.
-        self._noise, self._random = (
-            max(noise, 1e-2) * np.array(TYPICAL_NOISE),
-            np.random.default_rng(seed),
-        )
+        self._noise = max(noise, 1e-2) * np.array(TYPICAL_NOISE)
+        self._random = np.random.default_rng(seed)
         self._in_transit: deque[tuple[float, Any]] = deque()
         self.flew = self.crashed = self._aloft = False
         self.touchdown_speed = self.most_tilt = 0.0

@@ -22,20 +22,14 @@ class CrazyflieStandIn(Copter):
         self, airframe: Airframe, described: Multirotor, backend: str, full_thrust: float
     ) -> None:
         super().__init__(airframe, described)
-        self.backend, self._newtons = (
-            backend,
-            full_thrust / 65535,
-        )  # per count, at any battery level
+        self.backend = backend
+        self._newtons = full_thrust / 65535  # per count, at any battery level
         self.locked, self._thrust_locked = False, True
         self._heading, self._target, self._heading_pid = 0.0, 0.0, Pid()  # °
         self._thrust_at = -math.inf
         self._least = 0.2 * described.weight / len(described.rotors) / self._newtons  # or it stops
-        mix = np.sign(self.effects.T) * [
-            0.5,
-            0.5,
-            -1.0,
-            1.0,
-        ]  # its pitch is FRD's, and its yaw FLU's
+        # Its pitch is FRD's, and its yaw FLU's.
+        mix = np.sign(self.effects.T) * [0.5, 0.5, -1.0, 1.0]
         self._mix = mix.tolist()
         self.parameters = {"stabilizer.controller": 1}
         self.parameters |= {f"flightmode.stabMode{axis}": 0 for axis in ("Roll", "Pitch", "Yaw")}
@@ -56,6 +50,10 @@ class CrazyflieStandIn(Copter):
 
     def emergency(self) -> None:
         self.locked = True
+
+    def _rate_loop(self, axis: int, wanted: float, measured: float) -> float:
+        gains = [self.parameters[f"pid_rate.{('roll', 'pitch')[axis]}_k{term}"] for term in "pid"]
+        return self.pids[axis](wanted, measured, gains, 33.3 * gains[1])
 
     def thrusts(self) -> Sequence[float]:
         now = self.airframe.time
@@ -89,17 +87,7 @@ class CrazyflieStandIn(Copter):
         self._heading, self._target = self._heading + turning * STEP, self._target + yaw * STEP
         heading_gains = self.parameters["pid_attitude.yaw_kp"], 1.0, 0.35
         yaw = self._heading_pid(self._target, self._heading, heading_gains, 360.0)
-        controls = [
-            pid(
-                wanted,
-                measured,
-                gains := [self.parameters[f"pid_rate.{axis}_k{t}"] for t in "pid"],
-                33.3 * gains[1],
-            )
-            for axis, pid, wanted, measured in zip(
-                ("roll", "pitch"), self.pids, (roll, pitch), (rolling, pitching), strict=False
-            )
-        ]
+        controls = [self._rate_loop(0, roll, rolling), self._rate_loop(1, pitch, pitching)]
         controls += [self._yaw_gain * (yaw - turning), min(thrust, 60000)]
         counts = [dot(row, controls) for row in self._mix]
         excess = max(max(counts) - 65535, 0.0)  # it gives up thrust, and keeps the torques
