@@ -26,7 +26,8 @@ def shared(folder: str, pattern: str) -> tuple[str, list[str]]:
 # onnxruntime and onnxruntime-gpu provide one module, so each is an extra and neither is required.
 CPU = ["onnxruntime>=1.17"]
 MAVLINK = ["pymavlink>=2.4.41", "pyserial"]
-REPORT = ["matplotlib", "plotly>=5.18", "rosbags>=0.11"]
+REPORT = ["lz4", "matplotlib", "pandas", "plotly>=5.18", "pyulog", "zstandard"]
+REPORT += ["rosbags>=0.11,<0.12"]  # logs/writer.py flushes its MCAP writer
 # learning/compiler.py depends on CPU compiler options of this JAX series.
 TRAIN = ["jax>=0.10.2,<0.11", "flatbuffers", "matplotlib", "onnx>=1.15", "rich", "threadpoolctl"]
 PEER_LEARNER = ["stable-baselines3", "torch==2.13.0"]
@@ -46,6 +47,7 @@ setup(
         (SHARE, ["package.xml"]),
         shared("launch", "*.launch.py"),
         shared("config", "*.*"),
+        shared("config/mappings", "*.yaml"),
         shared("config/missions", "*.yaml"),
         shared("config/vehicles", "*.yaml"),
         shared("models", "*.onnx"),

@@ -7,12 +7,13 @@ from typing import Literal
 
 from symtrack_ros.errors import SymtrackError
 
-Kind = Literal["vehicle", "mission", "policy"]
+Kind = Literal["vehicle", "mission", "policy", "mapping"]
 
 _SHIPPED: dict[Kind, tuple[str, str]] = {
     "vehicle": ("config/vehicles", ".yaml"),
     "mission": ("config/missions", ".yaml"),
     "policy": ("models", ".onnx"),
+    "mapping": ("config/mappings", ".yaml"),
 }
 
 
@@ -35,16 +36,18 @@ def user_path(text: str | Path) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111, as pathlib's raises for an unknown user
 
 
+def shipped(kind: Kind) -> dict[str, Path]:
+    folder, suffix = _SHIPPED[kind]
+    return {file.stem: file for file in sorted((share_directory() / folder).glob(f"*{suffix}"))}
+
+
 def locate(kind: Kind, name_or_path: str | Path) -> Path:
     """The file at that path or, failing that, the shipped one of that name."""
     path = user_path(name_or_path)
     if path.is_file():
         return path
-    folder, suffix = _SHIPPED[kind]
-    shipped = {file.stem: file for file in (share_directory() / folder).glob(f"*{suffix}")}
-    if str(name_or_path) in shipped:
-        return shipped[str(name_or_path)]
+    if str(name_or_path) in (names := shipped(kind)):
+        return names[str(name_or_path)]
     raise SymtrackError(
-        f"{kind} '{name_or_path}' is neither a file nor a shipped name "
-        f"({', '.join(sorted(shipped))})"
+        f"{kind} '{name_or_path}' is neither a file nor a shipped name ({', '.join(names)})"
     )

@@ -119,6 +119,12 @@ def make_writable_folder(path: Path) -> None:
         raise SymtrackError(f"{path} is not writable")
 
 
+def require_suffix(option: str, path: Path, *suffixes: str) -> None:
+    """So that a slip cannot put one kind of file in place of a log or a policy."""
+    if path.suffix.lower() not in suffixes:
+        raise SymtrackError(f"{option} must end in {' or '.join(suffixes)}: {path}")
+
+
 def refuse_to_overwrite(path: Path, force: bool) -> None:
     if path.exists() and not force:
         raise SymtrackError(f"{path} exists already: choose another name, or pass --force")

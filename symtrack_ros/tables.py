@@ -2,8 +2,9 @@
 
 import csv
 import io
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -19,12 +20,50 @@ _DELIMITERS = "\t;|, "  # the first that parts a line's numbers; a comma may als
 _NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
 _NUMBERS = re.compile(_NUMBER)
 _COMMENT = re.compile(r" *#(?![A-Z/0]+[!?]|N/A)")  # and not a spreadsheet's #REF!
-_UNIT = re.compile(r"[(\[]?(-|[cm]?m|m?s|rad|deg|°|\w+/\S+?)?[)\]]?")
+_UNIT = re.compile(r"[(\[]?(-|[cm]?m|[munµ]?s|N|rad|deg|°|\w+/\S+?)?[)\]]?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")  # a thousand times more in English
+_NO_NUMBER = re.compile(r"[-+]?(nan|inf)", re.IGNORECASE)
+_HEAD_BYTES = 1 << 18
+
+Units = Mapping[str, float]  # the factor from each unit to SI
+_DEGREE = math.pi / 180
+LENGTHS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
+ANGLES = {"rad": 1.0, "radians": 1.0, "deg": _DEGREE, "degrees": _DEGREE, "°": _DEGREE}
+
+
+def per_second(units: Units) -> dict[str, float]:
+    return {f"{unit}{per}s": factor for unit, factor in units.items() for per in ("/", "")}
+
+
+def words(heading: str) -> list[str]:
+    return [word for word in re.split(r"[\s_()\[\]#.^]+", heading.lower()) if word]
+
+
+def meaning(
+    heading: str, units: Mapping[str, Units], aliases: Mapping[str, str]
+) -> tuple[str, float | None] | None:
+    """The key of `units` that a heading names, and the factor to SI if it names a unit too."""
+    parts = [word for word in words(heading) if word not in ("pos", "position")]
+    for count in 2, 1:
+        key, unit = "_".join(parts[:count]), "".join(parts[count:])
+        if (key := aliases.get(key, key)) in units and (not unit or unit in units[key]):
+            return key, units[key].get(unit)
+    return None
+
+
+def require_radians(path: Path, key: str, angles: NDArray[np.float64]) -> None:
+    """For a column whose heading has no unit."""
+    if (np.abs(angles) > 4 * math.pi).any():
+        raise SymtrackError(
+            f"{path}: {key} reaches {np.nanmax(np.abs(angles)):g}, which looks like "
+            f"degrees: head the column {key}_deg or {key}_rad"
+        )
 
 
 class Table(NamedTuple):
     path: Path
+    delimiter: str
     headers: list[list[str]]  # each way to read a line above the numbers as one, likeliest first
     has_headings: bool  # whether a line has a cell of text for each column, as a title has not
     rows: list[list[str]]
@@ -33,27 +72,105 @@ class Table(NamedTuple):
     def error(self, row: int, problem: str) -> SymtrackError:
         return SymtrackError(f"{self.path}, line {self.lines[row]}: {problem}")
 
-    def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
-        """(rows, columns). An empty cell is NaN."""
-        cells = [[row[c] if c < len(row) else "" for c in columns] for row in self.rows]
-        for index, row in enumerate(cells):
-            for cell in row:
-                if cell and not _NUMBERS.fullmatch(cell):
-                    raise self.error(index, f"{cell!r:.40} is not a number")
+    def _cells(self, columns: Sequence[int]) -> list[list[str]]:
+        return [[row[c] if c < len(row) else "" for c in columns] for row in self.rows]
+
+    def decimal_mark(self, columns: Sequence[int]) -> str:
+        cells = self._cells(columns)
         marked = [(i, cell) for i, row in enumerate(cells) for cell in row if "," in cell]
         points = any("." in cell for row in cells for cell in row)
         if marked and (points or all(_GROUPED.fullmatch(cell) for _, cell in marked)):
             index, cell = marked[0]
             raise self.error(
-                index, f"the comma in {cell} may mark decimals or thousands: use a decimal point"
+                index,
+                f"the comma in {cell:.40} may mark decimals or thousands: use a decimal point",
             )
-        return np.array([[float(x.replace(",", ".") or "nan") for x in row] for row in cells])
+        return "," if marked else "."
+
+    def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
+        """(rows, columns). An empty cell is NaN."""
+        cells = self._cells(columns)
+        for index, row in enumerate(cells):
+            for cell in row:
+                if cell and not _NUMBERS.fullmatch(cell):
+                    raise self.error(index, f"{cell!r:.40} is not a number")
+        mark = self.decimal_mark(columns)
+        return np.array([[float(x.replace(mark, ".") or "nan") for x in row] for row in cells])
 
 
 def read_table(path: Path, most_rows: int, most_bytes: int) -> Table:
     """Skips titles, empty rows and # comments. The rows begin at the first with three numbers."""
+    return _parse(path, read_at_most(path, most_bytes), most_rows)
+
+
+def read_head(path: Path) -> Table:
+    """The first rows of a table of any length."""
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    whole_lines = head if len(head) < _HEAD_BYTES else head[: max(map(head.rfind, b"\r\n"))]
+    return _parse(path, whole_lines, _HEAD_BYTES)
+
+
+def read_body(
+    head: Table, columns: Sequence[int], most_rows: int
+) -> tuple[dict[int, list[NDArray[np.float64]]], bool]:
+    """Each column's numbers in parts; and whether the file ends within a row, which is left out."""
+    import pandas  # slow to import, and only long tables need it
+
+    path, width = head.path, max(*map(len, head.rows), max(columns) + 1)
+    parts: dict[int, list[NDArray[np.float64]]] = {column: [] for column in columns}
     try:
-        text = read_at_most(path, most_bytes).decode("utf-8-sig").replace("−", "-")
+        with pandas.read_csv(
+            path,
+            sep=r"\s+" if head.delimiter == " " else head.delimiter,
+            decimal=head.decimal_mark(columns),
+            skiprows=head.lines[0] - 1,
+            names=range(width),
+            usecols=list(parts),
+            index_col=False,
+            dtype=float,
+            comment="#",
+            skipinitialspace=True,
+            encoding="utf-8-sig",
+            chunksize=1 << 17,
+        ) as chunks:
+            for chunk in chunks:
+                if len(chunk) and chunk.index[-1] >= most_rows:
+                    raise SymtrackError(f"{path}: over the limit of {most_rows:,} rows")
+                for column, numbers in parts.items():
+                    numbers.append(chunk[column].to_numpy(copy=True))
+    except ValueError as error:
+        if not (found := re.search(r"convert string to float: '(.*)'", str(error))):
+            raise SymtrackError(f"{path} is not a CSV file in UTF-8: {error}".strip()) from None
+        raise _first_text(head, columns, found[1]) from None
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _HEAD_BYTES, 0))
+        last = re.split(rb"[\r\n]", file.read())[-1]
+    marks = last.count(head.delimiter.encode())
+    if cut := bool(last.strip()) and last[:1] != b"#" and marks < len(head.rows[0]) - 1:
+        for numbers in parts.values():
+            numbers[-1] = numbers[-1][:-1]
+    return parts, cut
+
+
+def _first_text(head: Table, columns: Sequence[int], suspect: str) -> SymtrackError:
+    """pandas names neither the line nor, with decimal commas, the right cell."""
+    with head.path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        rows = csv.reader(file, delimiter=head.delimiter, skipinitialspace=True)
+        for row in rows:
+            for cell in (row[column].strip() for column in columns if column < len(row)):
+                if rows.line_num < head.lines[0] or _COMMENT.match(row[0]):
+                    break
+                if cell and not (_NUMBERS.fullmatch(cell) or _NO_NUMBER.fullmatch(cell)):
+                    return SymtrackError(
+                        f"{head.path}, line {rows.line_num}: {cell!r:.40} is not a number"
+                    )
+    return SymtrackError(f"{head.path}: {suspect!r:.40} is not a number like those before it")
+
+
+def _parse(path: Path, content: bytes, most_rows: int) -> Table:
+    try:
+        text = content.decode("utf-8-sig").replace("−", "-")
     except UnicodeDecodeError:
         raise SymtrackError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from None
     lines = io.StringIO(text, newline=None).readlines()
@@ -69,7 +186,7 @@ def read_table(path: Path, most_rows: int, most_bytes: int) -> Table:
         return row[: max((index + 1 for index, cell in enumerate(row) if cell), default=0)]
 
     def is_numbers(row: list[str]) -> bool:
-        count = sum(bool(_NUMBERS.fullmatch(cell)) for cell in row)
+        count = sum(bool(_NUMBERS.fullmatch(cell) or _NO_NUMBER.fullmatch(cell)) for cell in row)
         return count >= 3 and 2 * count >= sum(map(bool, row))
 
     filled = [(n, line) for n, line in enumerate(lines, 1) if line.strip(_DELIMITERS + '"\n')]
@@ -96,7 +213,7 @@ def read_table(path: Path, most_rows: int, most_bytes: int) -> Table:
         headers = [
             list(map(" ".join, zip_longest(names, units, fillvalue=""))) for names in headers
         ]
-    return Table(path, headers, has_headings, rows, [n for n, _ in body])
+    return Table(path, delimiter, headers, has_headings, rows, [n for n, _ in body])
 
 
 def write_table(path: Path, header: Sequence[str], blocks: Iterable[NDArray[np.float64]]) -> None:

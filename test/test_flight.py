@@ -15,7 +15,7 @@ from mcap.reader import make_reader
 from support import save, symtrack
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.logs.bag import read_bag
+from symtrack_ros.logs.reading import read_log
 from symtrack_ros.nodes import graph, isolation, runner
 from symtrack_ros.vehicles.description import load_vehicle
 
@@ -80,7 +80,7 @@ def test_astrobee_flies_a_mission_in_se3_within_its_limits(tmp_path):
     metrics = fly(save(tmp_path / "m.yaml", {"waypoints": points}), tmp_path, policy="astrobee")
     assert metrics["position_rmse_m"] < 0.005
     assert metrics["attitude_rmse_rad"] < 0.02
-    log, astrobee = read_bag(tmp_path), load_vehicle("astrobee")
+    log, astrobee = read_log(tmp_path), load_vehicle("astrobee")
     assert log.channels == astrobee.channels()
     assert (np.abs(log.commands.values).max(axis=1) <= astrobee.action_range()[1]).all()
 

@@ -10,7 +10,7 @@ from rosbags.typesys import Stores, get_typestore
 from scipy.spatial.transform import Rotation
 
 from symtrack_ros.cli.main import main
-from symtrack_ros.logs.report import evaluate
+from symtrack_ros.logs.evaluation import evaluate
 
 STORE = get_typestore(Stores.ROS2_JAZZY)
 EPOCH = 1_800_000_000

@@ -12,7 +12,7 @@ from symtrack_ros.control.policy import load_policy
 from symtrack_ros.learning import trainer
 from symtrack_ros.learning.mdp.run import MdpRun, Program, learner_for
 from symtrack_ros.learning.settings import Settings
-from symtrack_ros.logs.report import evaluate
+from symtrack_ros.logs.evaluation import evaluate
 from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.planner import plan_mission
 from symtrack_ros.vehicles.description import load_vehicle

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from pymavlink.dialects.v20 import common as mavlink
 
+from symtrack_ros.autopilots.frames import attitude_from, flipped, from_ned
 from symtrack_ros.autopilots.link import (
     Finding,
     Sample,
@@ -16,9 +17,6 @@ from symtrack_ros.autopilots.link import (
 from symtrack_ros.autopilots.mavlink import (
     LONGEST_TIMEOUT,
     MavlinkLink,
-    attitude_from,
-    flipped,
-    from_ned,
 )
 
 _GAINS = "ATC_RAT_RLL_P", "ATC_RAT_PIT_P", "ATC_RAT_YAW_P"

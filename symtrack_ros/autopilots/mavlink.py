@@ -11,28 +11,14 @@ from typing import Any, ClassVar, Protocol
 from pymavlink import mavutil
 from pymavlink.dialects.v20 import common as mavlink
 
+from symtrack_ros.autopilots.frames import flipped
 from symtrack_ros.autopilots.link import Finding, Link, Sample
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.geometry import Quaternion, Vec3
 from symtrack_ros.vehicles import Multirotor
 
 SILENCE = 0.5  # s without any message, after which the autopilot is gone
 LONGEST_TIMEOUT = 0.5  # s for which the autopilot may fly on a stale command
 _FORCE = 21196  # with a disarm command, in flight too
-_NED_TO_ENU, _FLU_TO_FRD = Quaternion(0.5**0.5, 0.5**0.5, 0.0, 0.0), Quaternion(1.0, 0.0, 0.0, 0.0)
-
-
-def from_ned(north: float, east: float, down: float) -> Vec3:
-    return Vec3(east, north, -down)
-
-
-def flipped(x: float, y: float, z: float) -> Vec3:
-    """Between FRD and FLU."""
-    return Vec3(x, -y, -z)
-
-
-def attitude_from(w: float, x: float, y: float, z: float) -> Quaternion:
-    return _NED_TO_ENU * Quaternion(x, y, z, w) * _FLU_TO_FRD
 
 
 class Port(Protocol):

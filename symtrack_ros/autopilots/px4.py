@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from pymavlink.dialects.v20 import common as mavlink
 
+from symtrack_ros.autopilots.frames import attitude_from, flipped, from_ned
 from symtrack_ros.autopilots.link import (
     Finding,
     Sample,
@@ -17,9 +18,6 @@ from symtrack_ros.autopilots.link import (
 from symtrack_ros.autopilots.mavlink import (
     LONGEST_TIMEOUT,
     MavlinkLink,
-    attitude_from,
-    flipped,
-    from_ned,
 )
 
 _AXES = "ROLL", "PITCH", "YAW"

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from symtrack_ros import __version__
-from symtrack_ros.cli import evaluate, fly, plan, preflight, study, train
+from symtrack_ros.cli import evaluate, fly, identify, plan, preflight, replay, study, train
 from symtrack_ros.errors import SymtrackError
 
 COMMANDS = {
@@ -14,6 +14,8 @@ COMMANDS = {
     "fly": fly,
     "preflight": preflight,
     "evaluate": evaluate,
+    "replay": replay,
+    "identify": identify,
     "study": study,
 }
 INTERRUPTED = 130  # the shell's status for Ctrl-C
@@ -31,10 +33,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
     args = parser.parse_args(argv)
     try:
-        COMMANDS[args.command].run(args)
+        return COMMANDS[args.command].run(args) or 0
     except (SymtrackError, OSError) as error:
         print(f"symtrack {args.command}: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return INTERRUPTED
-    return 0

@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from symtrack_ros.assets import locate
     from symtrack_ros.errors import SymtrackError, require_modules
+    from symtrack_ros.files import require_suffix
     from symtrack_ros.planning import path_files
     from symtrack_ros.planning.mission import Mission, load_mission
     from symtrack_ros.planning.planner import plan_mission
@@ -49,8 +50,7 @@ def run(args: argparse.Namespace) -> None:
     taken = {path.resolve() for path in (locate("mission", args.mission), *files)}
     outputs = {option: path for option in _SUFFIXES if (path := getattr(args, option))}
     for option, path in outputs.items():
-        if path.suffix.lower() not in _SUFFIXES[option]:
-            raise SymtrackError(f"--{option} must end in {' or '.join(_SUFFIXES[option])}: {path}")
+        require_suffix(f"--{option}", path, *_SUFFIXES[option])
         if path.resolve() in taken:
             raise SymtrackError(f"--{option} would replace {path}, which this command also uses")
         taken.add(path.resolve())

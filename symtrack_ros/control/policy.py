@@ -17,6 +17,7 @@ from symtrack_ros.errors import SymtrackError, require_modules
 from symtrack_ros.files import validate
 from symtrack_ros.geometry import Scalars
 from symtrack_ros.vehicles import Vehicle
+from symtrack_ros.vehicles.actions import command_range
 
 METADATA_KEY, INPUT, OUTPUT = "symtrack", "features", "effort"
 CHECKSUM_KEY = "symtrack_sha256"  # of the metadata; release 0.1 wrote none
@@ -29,6 +30,18 @@ class Policy:
     path: Path
     info: PolicyInfo
     network: Network
+    sha256: str  # of the file
+
+    def identity(self) -> dict[str, Any]:
+        """What a bag stores of it."""
+        info = self.info
+        return {
+            "path": str(self.path.resolve()),
+            "sha256": self.sha256,
+            "channels": info.channels,
+            "ranges": command_range(info.vehicle, info.action).tolist(),
+            "weightless": not info.vehicle.gravity,
+        } | info.model_dump(mode="json", include={"written_by", "vehicle", "action", "training"})
 
     def require_vehicle(self, vehicle: Vehicle) -> None:
         if differences := self.info.vehicle.differences(vehicle):
@@ -42,7 +55,10 @@ class Policy:
 def load_policy(name_or_path: str | Path, device: str = "cpu") -> Policy:
     """Open a policy file and replay its check. `device` is "cpu" or "cuda"."""
     path = locate("policy", name_or_path)
-    session = _open_session(path, device)
+    if path.stat().st_size > MAX_BYTES:
+        raise SymtrackError(f"{path} is not a symtrack policy: over {MAX_BYTES >> 20} MiB")
+    content = path.read_bytes()
+    session = _open_session(path, content, device)
     metadata = session.get_modelmeta().custom_metadata_map
     info = _read_info(path, metadata)
     row = np.zeros((1, len(info.features)), np.float32)
@@ -60,7 +76,7 @@ def load_policy(name_or_path: str | Path, device: str = "cpu") -> Policy:
         raise SymtrackError(f"{path} is damaged: it no longer gives the outputs recorded in it")
     if metadata.get(CHECKSUM_KEY) not in (None, checksum(metadata[METADATA_KEY])):
         raise SymtrackError(f"{path} is damaged: its metadata has changed since it was written")
-    return Policy(path, info, network)
+    return Policy(path, info, network, hashlib.sha256(content).hexdigest())
 
 
 def checksum(text: str) -> str:
@@ -71,7 +87,7 @@ def _one_line(error: Exception) -> str:
     return " ".join(str(error).split())[:200]
 
 
-def _open_session(path: Path, device: str) -> Any:
+def _open_session(path: Path, content: bytes, device: str) -> Any:
     require_modules("onnxruntime", extra="cpu")
     import onnxruntime  # an extra, which training does without
 
@@ -83,15 +99,13 @@ def _open_session(path: Path, device: str) -> Any:
     )
     if PROVIDERS[device] not in onnxruntime.get_available_providers():
         raise unavailable
-    if path.stat().st_size > MAX_BYTES:
-        raise SymtrackError(f"{path} is not a symtrack policy: over {MAX_BYTES >> 20} MiB")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4  # errors are raised, so they need not be printed too
     try:
         # From bytes, a model cannot refer to other files.
         session = onnxruntime.InferenceSession(
-            path.read_bytes(), options, [PROVIDERS[device]], enable_fallback=False
+            content, options, [PROVIDERS[device]], enable_fallback=False
         )
     except Exception as error:
         raise SymtrackError(f"{path} is damaged or is not ONNX ({_one_line(error)})") from None

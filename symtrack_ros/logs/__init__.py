@@ -1,1 +1,1 @@
-"""Bags, metrics and reports."""
+"""Flight logs: recording and reading them, their metrics and reports, and replay."""

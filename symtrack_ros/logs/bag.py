@@ -1,138 +1,195 @@
-"""Writes and reads rosbag2 bags, without ROS."""
+"""Reads a flight from a rosbag2 bag, in one pass."""
 
-from collections.abc import Mapping
+import contextlib
+import json
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from rosbags.highlevel import AnyReader
-from rosbags.rosbag2 import StoragePlugin, Writer
-from rosbags.typesys import Stores, get_typestore
+from rosbags.serde import SerdeError
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.logs import wire
+from symtrack_ros.logs import cdr, topics, wire
+from symtrack_ros.logs.flight import Event, FlightLog, Floats, Series, joined, settle_conventions
+from symtrack_ros.logs.storage import Storage, Topic, plain_message
 
-_TYPES = {
-    wire.ODOMETRY: "nav_msgs/msg/Odometry",
-    wire.REFERENCE: "trajectory_msgs/msg/MultiDOFJointTrajectory",
-    wire.COMMAND: "sensor_msgs/msg/JointState",
-    wire.SENT_COMMAND: "sensor_msgs/msg/JointState",
-    wire.SUPERVISOR_STATUS: "diagnostic_msgs/msg/DiagnosticArray",
-}
+_BATCH = 8 << 20  # bytes that are deserialised at once
+_WALL_CLOCK = 1e9  # s; a simulated clock never reads so much
 
 
-class BagWriter:
-    """One MCAP file and its metadata, in a new folder. `topics` maps names to message types."""
-
-    def __init__(self, path: Path, topics: Mapping[str, str]) -> None:
-        if path.exists():
-            raise SymtrackError(f"{path} exists already, and a bag is never overwritten")
-        types = get_typestore(Stores.ROS2_JAZZY)
-        self._writer = Writer(path, version=8, storage_plugin=StoragePlugin.MCAP)
-        self._writer.open()
-        self._writer.set_custom_data("symtrack_format_version", "1")
-        self._connections = {
-            topic: self._writer.add_connection(topic, name, typestore=types)
-            for topic, name in topics.items()
-        }
-
-    def write(self, topic: str, nanoseconds: int, serialized: bytes) -> None:
-        self._writer.write(self._connections[topic], nanoseconds, serialized)
-
-    def close(self) -> None:
-        self._writer.close()
-
-
-class Series(NamedTuple):
-    times: NDArray[np.float64]  # s, increasing, from the messages' own stamps
-    values: NDArray[np.float64]  # (columns, times)
-
-
-class FlightLog(NamedTuple):
-    name: str
-    state: Series  # `STATE_COLUMNS`
-    reference: Series  # `STATE_COLUMNS`
-    commands: Series
-    channels: list[str]
-
-
-def read_bag(path: Path, namespace: str | None = None) -> FlightLog:
-    """`namespace` chooses a vehicle where the bag holds several."""
-    if (path / "bag").is_dir():  # the folder that `symtrack fly` wrote
-        path = path / "bag"
-    if not path.exists():
-        raise SymtrackError(f"{path} does not exist")
-    if path.suffix not in (".mcap", ".db3") and not (path / "metadata.yaml").is_file():
-        raise SymtrackError(f"{path} is not a bag: give a folder with a metadata.yaml, or an .mcap")
-    try:
-        with AnyReader([path], default_typestore=get_typestore(Stores.ROS2_JAZZY)) as reader:
-            return _read(reader, path, _choose_prefix(reader, path, namespace))
-    except SymtrackError:
-        raise
-    except Exception as error:  # damage surfaces as whichever error the parser meets first
-        raise SymtrackError(f"{path} is damaged: {error}") from None
-
-
-def _choose_prefix(reader: AnyReader, path: Path, namespace: str | None) -> str:
-    held = {(c.topic, c.msgtype) for c in reader.connections if c.msgcount}
-    prefixes = {
-        prefix
-        for prefix in {topic.rpartition("/")[0] + "/" for topic, _ in held}
-        if all((prefix + name, _TYPES[name]) in held for name in (wire.ODOMETRY, wire.REFERENCE))
-        and (namespace is None or prefix.strip("/") == namespace.strip("/"))
-    }
-    if len(prefixes) > 1:
-        raise SymtrackError(
-            f"{path} holds several vehicles: choose --namespace from {', '.join(sorted(prefixes))}"
+def _points(kind: str, batch: Any) -> list[list[Any]]:
+    """For each point of a message: the time after its stamp, and its values."""
+    if kind in (topics.TRAJECTORY, topics.ACTIONS):
+        rows = (
+            [p.effort for p in batch.points]
+            if kind == topics.ACTIONS
+            else wire.reference_columns(batch)
         )
-    if not prefixes:
-        topics = ", ".join(f"{topic} ({name})" for topic, name in sorted(held)) or "no messages"
-        raise SymtrackError(
-            f"{path} lacks '{wire.ODOMETRY}' and '{wire.REFERENCE}' topics in "
-            f"{f'namespace {namespace}' if namespace else 'one namespace'}; it holds {topics}"
-        )
-    return prefixes.pop()
+        offsets = (wire.seconds(point.time_from_start) for point in batch.points)
+        return [[offset, *row] for offset, row in zip(offsets, rows, strict=True)]
+    if kind == topics.JOINTS:
+        return [[0.0, *wire.command_values(batch)]]
+    if kind == topics.ODOMETRY:
+        return [[0.0, *wire.odometry_columns(batch)]]
+    pose = vars(batch.pose if kind == topics.POSE else batch.transform).values()
+    return [[0.0, *wire.state_columns(*pose, None)]]
 
 
-def _read(reader: AnyReader, path: Path, prefix: str) -> FlightLog:
-    wanted = {(prefix + name, kind): name for name, kind in _TYPES.items()}
-    connections = [c for c in reader.connections if (c.topic, c.msgtype) in wanted]
-    rows: dict[str, list[list[float]]] = {name: [] for name in _TYPES}
-    channels: list[str] = []
-    for connection, _, data in reader.messages(connections):
-        message: Any = reader.deserialize(data, connection.msgtype)
-        name = wanted[connection.topic, connection.msgtype]
-        stamp, table = wire.seconds(message.header.stamp), rows[name]
-        if name == wire.ODOMETRY:
-            table.append([stamp, *wire.odometry_columns(message)])
-        elif name == wire.SUPERVISOR_STATUS:
-            table.append([stamp, wire.status_values(message).get("state") == "track"])
-        elif name in (wire.COMMAND, wire.SENT_COMMAND):
-            channels = list(message.name)
-            table.append([stamp, *wire.command_values(message)])
-        elif times := wire.point_times(message):
-            while table and table[-1][0] >= times[0]:  # a piece replaces all from its start on
-                table.pop()
-            table += (
-                [t, *row] for t, row in zip(times, wire.reference_columns(message), strict=True)
-            )
-    odometry = _series(rows[wire.ODOMETRY], 13)
-    with np.errstate(all="ignore"):
-        state = odometry._replace(values=np.array(wire.with_world_velocity(list(odometry.values))))
-    commands = _series(rows[wire.SENT_COMMAND] or rows[wire.COMMAND], len(channels))
-    reference, (changes, (tracking,)) = (
-        _series(rows[wire.REFERENCE], 13),
-        _series(rows[wire.SUPERVISOR_STATUS], 1),
-    )
-    if len(changes):  # a supervisor follows the reference only while it tracks
-        flown = np.append(0, tracking)[np.searchsorted(changes, reference.times)] > 0
-        reference = Series(reference.times[flown], reference.values[:, flown])
-    return FlightLog(str(path), state, reference, commands, channels)
+class Stream:
+    """One topic's messages. Numbers become a table as they come, and text waits."""
+
+    def __init__(self, topic: Topic) -> None:
+        self.topic = topic
+        self.received: list[int] = []
+        self.waiting: list[bytes] = []
+        self.names: list[str] = []  # of the values, in a command or an action
+        self.unreadable = 0
+        self._parts: list[Floats] = []  # rows: when it was received, its time, its values
+
+    def deserialise(self) -> None:
+        if self.topic.kind in (topics.DIAGNOSTICS, topics.TEXT) or not self.waiting:
+            return
+        received, tables, orders = 1e-9 * np.array(self.received), [], []
+        self.unreadable += len(self.waiting)
+        for indices, batch in cdr.batches(self.topic.kind, self.waiting):
+            with contextlib.suppress(IndexError, ValueError):  # it lacks some of its values
+                if (table := self._table(batch, received[indices])) is not None:
+                    tables.append(table.reshape(len(table), -1))
+                    orders.append(np.repeat(indices, table.shape[2]))
+                self.unreadable -= len(indices)
+        if tables:
+            order = np.argsort(np.concatenate(orders), kind="stable")
+            self._parts.append(joined(tables).take(order, axis=1))
+        self.received.clear()
+        self.waiting.clear()
+
+    def _table(self, batch: Any, received: Floats) -> Floats | None:
+        """(rows, messages, points)."""
+        if not (points := _points(self.topic.kind, batch)):
+            return None
+        if self.topic.kind in (topics.JOINTS, topics.ACTIONS):
+            names = batch.name if self.topic.kind == topics.JOINTS else batch.joint_names
+            self.names = self.names or names
+            if names != self.names or len(points[0]) != 1 + len(names):
+                raise ValueError("another command")
+        stamps = wire.seconds(batch.header.stamp)
+        if not stamps.any() and received[0] > _WALL_CLOCK:  # a publisher that never stamps
+            stamps = received
+        table = np.empty((len(points), 1 + len(points[0]), len(stamps)))
+        for rows, (offset, *values) in zip(table, points, strict=True):
+            for row, value in zip(rows, (received, stamps + offset, *values), strict=True):
+                row[:] = value
+        return table.transpose(1, 2, 0)
+
+    def series(self, source: str) -> tuple[Series, Floats]:
+        """And when each sample was received. It can be asked for once."""
+        if not self._parts:
+            raise SymtrackError(f"{source}: no message of {self.topic.name} could be read")
+        table = joined(self._parts)
+        table[:2] = table[1::-1].copy()
+        series = Series(table[0], table[1:])
+        if self.topic.kind in (topics.TRAJECTORY, topics.ACTIONS):
+            # A piece replaces all from its start on.
+            later = np.minimum.accumulate(table[0, :0:-1])[::-1]
+            series = series.where(table[0] < np.append(later, np.inf) - 1e-6)
+        times, values = Series.in_order(*series, f"{source}, {self.topic.name}")
+        return Series(times, values[1:]), values[0]
+
+    def texts(self) -> Iterator[Any]:
+        for data in self.waiting:
+            with contextlib.suppress(SerdeError, ValueError):
+                yield cdr.types().deserialize_cdr(data, self.topic.kind)
 
 
-def _series(rows: list[list[float]], width: int) -> Series:
-    """In order of time, with one row per stamp."""
-    table = np.array(rows).reshape(-1, 1 + width)
-    times, first = np.unique(table[:, 0], return_index=True)
-    return Series(times, table[first, 1:].T)
+class Bag:
+    """`streams` has the chosen topics, by `wire`'s names for them."""
+
+    def __init__(
+        self, path: Path, choice: topics.Choice, needed: str, actions: bool = False
+    ) -> None:
+        self._name, self._storage = str(path), Storage(path)
+        streams: dict[Topic, Stream | None] = {}
+        waiting = 0
+        for topic, time, data in self._storage.messages():
+            if topic not in streams:
+                wanted = choice.might_need(topic) and (actions or topic.kind != topics.ACTIONS)
+                streams[topic] = Stream(topic) if wanted else None
+            if stream := streams[topic]:
+                stream.received.append(time)
+                stream.waiting.append(plain_message(data) if data[:1] != b"\0" else data)
+                if (waiting := waiting + len(stream.waiting[-1])) > _BATCH:
+                    waiting = 0
+                    for each in filter(None, streams.values()):
+                        each.deserialise()
+        source = ". ".join([*self._storage.notes, self._name])
+        chosen = topics.choose(streams.keys(), choice, needed, source)
+        self.streams = {role: each for role, topic in chosen.items() if (each := streams[topic])}
+        for each in self.streams.values():
+            each.deserialise()
+
+    def series(self, role: str) -> Series:
+        stream = self.streams.get(role)
+        return stream.series(self._name)[0] if stream else Series.empty()
+
+    def statuses(self) -> Iterator[tuple[float, str, dict[str, str]]]:
+        """The supervisor's: stamp, summary and details."""
+        stream = self.streams.get(wire.SUPERVISOR_STATUS)
+        for message in stream.texts() if stream else ():
+            for status in message.status:
+                yield (
+                    wire.seconds(message.header.stamp),
+                    status.message,
+                    wire.status_values(message),
+                )
+
+    def setup(self) -> dict[str, Any]:
+        """Each node's parameters, and the controller's policy."""
+        nodes, stream = {}, self.streams.get(wire.SETUP)
+        for message in stream.texts() if stream else ():
+            with contextlib.suppress(ValueError, LookupError, TypeError):  # someone else's text
+                told = json.loads(message.data)
+                nodes[str(told["node"])] = {key: told[key] for key in told if key != "node"}
+        return nodes
+
+    def flight(self) -> FlightLog:
+        streams = self.streams
+        state, heard = streams[wire.ODOMETRY].series(self._name)
+        log = FlightLog(self._name, state, Series.empty(13), Series.empty(), [], setup=self.setup())
+        log.notes, log.cut_short = list(self._storage.notes), self._storage.cut_short
+        for time, summary, details in sorted(self.statuses(), key=lambda status: status[0]):
+            for changes, text in (log.phases, details.get("state", "")), (log.events, summary):
+                if not changes or changes[-1].text != text:
+                    changes.append(Event(time, text))
+        if sent := streams.get(wire.SENT_COMMAND) or streams.get(wire.COMMAND):
+            (log.commands, answered), log.channels = sent.series(self._name), sent.names
+            if heard[0] > _WALL_CLOCK:
+                asked = np.searchsorted(state.times, log.commands.times).clip(max=len(heard) - 1)
+                latency = Series(log.commands.times, (answered - heard[asked])[None])
+                log.latency = latency.where(state.times[asked] == log.commands.times)
+        if wire.REFERENCE in streams:
+            log.reference = self.series(wire.REFERENCE)
+        for role, series in (wire.ODOMETRY, state), (wire.REFERENCE, log.reference):
+            if role in streams:
+                name, kind = streams[role].topic
+                log.notes += settle_conventions(series, kind == topics.ODOMETRY, name)
+                if name.rpartition("/")[2] != role:
+                    log.notes.append(f"The {role} is {name}")
+        log.notes += [
+            f"{each.unreadable} messages of {each.topic.name} could not be read"
+            for each in streams.values()
+            if each.unreadable
+        ]
+        return log
+
+    def supervised_reference(self, log: FlightLog) -> Series:
+        """A supervisor follows the planner only while it tracks, and otherwise its own manoeuvres."""
+        planned = log.reference.where(log.during(log.reference.times, "track"))
+        if wire.SUPERVISOR_REFERENCE not in self.streams:
+            return planned
+        own = self.series(wire.SUPERVISOR_REFERENCE)
+        times = np.append(planned.times, own.times)
+        merged = Series(times, np.hstack([planned.values, own.values]))
+        merged = merged.where(np.unique(times, return_index=True)[1])
+        settle_conventions(merged, False, wire.SUPERVISOR_REFERENCE)
+        return merged

@@ -1,4 +1,4 @@
-"""What the messages mean. These readers serve rclpy's message classes and rosbags' alike."""
+"""What the messages mean. These readers serve rclpy's messages, and `cdr`'s batches of them."""
 
 import math
 from typing import Any
@@ -10,18 +10,21 @@ ODOMETRY, COMMAND = "odometry", "command"
 REFERENCE, REFERENCE_ACTION = "reference", "reference_action"
 DIAGNOSTICS, PLANNED_PATH = "diagnostics", "planned_path"
 SUPERVISOR_STATUS, SENT_COMMAND = "supervisor/status", "supervisor/command"
+SUPERVISOR_REFERENCE, SETUP = "supervisor/reference", "setup"
 
 
 def seconds(stamp: Any) -> float:
     """Of a Time or a Duration."""
-    return float(stamp.sec + 1e-9 * stamp.nanosec)
+    return stamp.sec + 1e-9 * stamp.nanosec
 
 
 def pose_columns(position: Any, attitude: Any) -> list[float]:
     return [position.x, position.y, position.z, attitude.x, attitude.y, attitude.z, attitude.w]
 
 
-def _columns(position: Any, attitude: Any, twist: Any) -> list[float]:
+def state_columns(position: Any, attitude: Any, twist: Any) -> list[float]:
+    if twist is None:
+        return [*pose_columns(position, attitude), *[math.nan] * 6]
     linear, angular = twist.linear, twist.angular
     return [
         *pose_columns(position, attitude),
@@ -33,7 +36,7 @@ def _columns(position: Any, attitude: Any, twist: Any) -> list[float]:
 def odometry_columns(odometry: Any) -> list[float]:
     """As sent, with the velocity in the body frame."""
     pose = odometry.pose.pose
-    return _columns(pose.position, pose.orientation, odometry.twist.twist)
+    return state_columns(pose.position, pose.orientation, odometry.twist.twist)
 
 
 def with_world_velocity(columns: Scalars) -> Scalars:
@@ -49,10 +52,10 @@ def point_times(trajectory: Any) -> list[float]:
 
 def reference_columns(trajectory: Any) -> list[list[float]]:
     """`STATE_COLUMNS` for each point: linear velocity in the world, angular in the body."""
-    return [
-        _columns(point.transforms[0].translation, point.transforms[0].rotation, point.velocities[0])
-        for point in trajectory.points
-    ]
+    parts = (
+        (p.transforms[0], p.velocities[0] if p.velocities else None) for p in trajectory.points
+    )
+    return [state_columns(pose.translation, pose.rotation, twist) for pose, twist in parts]
 
 
 def reference_rows(
@@ -97,3 +100,14 @@ def command_or_nan(command: Any, channels: list[str]) -> list[float]:
 
 def status_values(diagnostics: Any) -> dict[str, str]:
     return {each.key: each.value for status in diagnostics.status for each in status.values}
+
+
+def wants_mission(status: dict[str, str]) -> bool:
+    """Of a supervisor."""
+    return status.get("state") == "track" or status.get("detail") == "joining"
+
+
+def policy_in(setup: dict[str, Any]) -> dict[str, Any]:
+    """`Policy.identity` of the policy that flew, if a node told it."""
+    policies = (told.get("policy") for told in setup.values())
+    return next((each for each in policies if isinstance(each, dict) and "sha256" in each), {})

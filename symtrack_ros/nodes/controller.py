@@ -90,7 +90,7 @@ class Controller(LifecycleNode, runtime.Process):
         self._flight: Flight | None = None
         self._inputs: list[Any] = []
         self._unanswered: Odometry | None = None
-        self._refusal = ""
+        self._refusal, self._announce = "", runtime.announcer(self)
         self._publisher = self.create_lifecycle_publisher(JointState, wire.COMMAND, runtime.STREAM)
         runtime.report_diagnostics(self, self._status)
         runtime.follow_supervisor(self, self._on_supervisor)
@@ -109,6 +109,7 @@ class Controller(LifecycleNode, runtime.Process):
             self.get_logger().error(self._refusal)
             return TransitionCallbackReturn.FAILURE
         self._refusal, self._vehicle = "", policy.info.vehicle
+        self._announce(settings, policy=policy.identity())
         self._command = JointState(name=policy.info.channels)
         self._command.header.frame_id = messages.BODY_FRAME
         return TransitionCallbackReturn.SUCCESS

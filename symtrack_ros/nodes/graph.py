@@ -146,10 +146,12 @@ def simulation(options: SimulationOptions) -> Graph:
     recorder = parameters(RecorderParameters, options, bag=str(out / "bag"), complete=True)
 
     def conclude() -> str:
-        from symtrack_ros.logs import report  # slow to import, so not before the nodes start
+        from symtrack_ros.logs import evaluation  # slow to import, so not before the nodes start
 
-        metrics = report.evaluate(out / "bag", out)
-        summary = f"{report.headline(metrics)}\nWrote {out / 'report.html'}, metrics.json and bag/"
+        metrics = evaluation.evaluate(out / "bag", out)
+        summary = (
+            f"{evaluation.headline(metrics)}\nWrote {out / 'report.html'}, metrics.json and bag/"
+        )
         if not metrics["position_max_m"] < LOST:
             raise SymtrackError(f"the vehicle was lost. {summary}")
         if metrics["duration_s"] < plan.duration:

@@ -165,15 +165,15 @@ def rehearsal(options: SimulationOptions) -> Graph:
 
 
 def _conclude(out: Path) -> str:
-    from symtrack_ros.logs import report  # slow to import, so not before the nodes start
+    from symtrack_ros.logs import evaluation  # slow to import, so not before the nodes start
 
     fate = json.loads((out / "rehearsal.json").read_bytes())
     problem = "it crashed" if fate["crashed"] else ""
     if not (fate["mission_done"] and fate["landed"]) or problem:
         reasons = ", ".join(filter(None, [problem, fate["faults"]])) or "it was stopped"
         raise SymtrackError(f"the rehearsal did not finish: {reasons}. Its bag is {out / 'bag'}")
-    metrics = report.evaluate(out / "bag", out)
-    notes = [report.headline(metrics)]
+    metrics = evaluation.evaluate(out / "bag", out)
+    notes = [evaluation.headline(metrics)]
     if fate["touchdown_speed_m_s"]:
         notes.append(f"Touched down at {fate['touchdown_speed_m_s']:.2f} m/s")
     if fate["policy_fault"]:

@@ -49,8 +49,7 @@ class Change(NamedTuple):
 class Planner(Node, runtime.Process):
     def __init__(self) -> None:
         super().__init__("planner")
-        runtime.declare(self, PlannerParameters)
-        self._settings = settings = runtime.read(self, PlannerParameters)
+        self._settings = settings = runtime.configure(self, PlannerParameters)
         self._mission = load_mission(settings.mission) if settings.mission else Mission(hold=1e-3)
         self._mission = self._mission.airborne() if settings.supervised else self._mission
         self._plan = self._mission_plan = plan_mission(self._mission, settings.load_vehicle())

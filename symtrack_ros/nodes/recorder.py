@@ -11,21 +11,21 @@ from nav_msgs.msg import Odometry, Path
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import JointState
+from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory, MultiDOFJointTrajectory
 
 from symtrack_ros.assets import user_path
 from symtrack_ros.files import new_flight_folder
 from symtrack_ros.logs import wire
-from symtrack_ros.logs.bag import BagWriter
+from symtrack_ros.logs.writer import BagWriter
 from symtrack_ros.nodes import runtime
 from symtrack_ros.nodes.parameters import RecorderParameters
 from symtrack_ros.nodes.runtime import OK
 
 QUEUE = 5000  # messages per topic, to ride out a slow disk
-QUIET, LONGEST_PAUSE = (
-    0.1,
-    1.0,
-)  # s without a message, when closing; and without a supervisor's status
+SAVING_PERIOD = 0.5  # s
+QUIET = 0.1  # s without a message, when closing
+LONGEST_PAUSE = 1.0  # s without a supervisor's status, when closing
 TOPICS = {
     wire.ODOMETRY: Odometry,
     wire.COMMAND: JointState,
@@ -35,15 +35,16 @@ TOPICS = {
     wire.DIAGNOSTICS: DiagnosticArray,
     wire.SUPERVISOR_STATUS: DiagnosticArray,
     wire.SENT_COMMAND: JointState,
+    wire.SUPERVISOR_REFERENCE: MultiDOFJointTrajectory,
+    wire.SETUP: String,
 }
-_LATCHED = {wire.REFERENCE, wire.REFERENCE_ACTION, wire.PLANNED_PATH}
+_LATCHED = {wire.REFERENCE, wire.REFERENCE_ACTION, wire.PLANNED_PATH, wire.SETUP}
 
 
 class Recorder(Node, runtime.Process):
     def __init__(self) -> None:
         super().__init__("recorder")
-        runtime.declare(self, RecorderParameters)
-        settings = runtime.read(self, RecorderParameters)
+        settings = runtime.configure(self, RecorderParameters)
         path = user_path(settings.bag or new_flight_folder(self.get_namespace()) / "bag")
         self._names = {topic: self.resolve_topic_name(topic) for topic in TOPICS}
         self._bag = BagWriter(
@@ -55,6 +56,7 @@ class Recorder(Node, runtime.Process):
             self._listen(topic, ReliabilityPolicy.RELIABLE)
         if not settings.complete:
             self._listen(wire.ODOMETRY, ReliabilityPolicy.BEST_EFFORT)  # matches any publisher
+        runtime.steady_timer(self, SAVING_PERIOD, self._bag.save)
         runtime.report_diagnostics(
             self, lambda: (OK, f"recording {path}", {"messages": self._count})
         )

@@ -1,6 +1,7 @@
 """What every node shares: parameters, QoS, diagnostics, and its life as a process."""
 
 import gc
+import json
 import os
 import signal
 import sys
@@ -15,9 +16,11 @@ from rclpy import clock
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
+from std_msgs.msg import String
 
+from symtrack_ros import __version__
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.files import SchemaT, validate
+from symtrack_ros.files import Schema, SchemaT, validate
 from symtrack_ros.logs import wire
 
 try:  # a fifth of the default executor's latency, but not in Humble
@@ -62,6 +65,24 @@ def read(node: Node, schema: type[SchemaT]) -> SchemaT:
     return validate(schema, values, "parameters")
 
 
+def announcer(node: Node) -> Callable[..., None]:
+    """The function that tells a recorder, however late, the node's parameters and any more."""
+    publisher = node.create_publisher(String, wire.SETUP, LATCHED)
+
+    def announce(settings: Schema, **more: Any) -> None:
+        told = {"node": node.get_name(), "symtrack": __version__, **more}
+        publisher.publish(String(data=json.dumps(told | {"parameters": settings.model_dump()})))
+
+    return announce
+
+
+def configure(node: Node, schema: type[SchemaT]) -> SchemaT:
+    """Declare, read and announce parameters that never change."""
+    declare(node, schema)
+    announcer(node)(settings := read(node, schema))
+    return settings
+
+
 def diagnostics(node: Node, status: Status, stamp: Any) -> DiagnosticArray:
     level, summary, details = status
     values = [KeyValue(key=key, value=str(value)) for key, value in details.items()]
@@ -87,8 +108,7 @@ def follow_supervisor(node: Node, on_change: Callable[[bool], None]) -> None:
 
     def on_status(message: DiagnosticArray) -> None:
         nonlocal wanted
-        values = wire.status_values(message)
-        if wanted != (values.get("state") == "track" or values.get("detail") == "joining"):
+        if wanted != wire.wants_mission(wire.status_values(message)):
             wanted = not wanted
             on_change(wanted)
 

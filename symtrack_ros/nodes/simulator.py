@@ -34,8 +34,7 @@ class Simulator(Node, runtime.Process):
     def __init__(self) -> None:
         isolation.require_confinement(os.environ)
         super().__init__("simulator")
-        runtime.declare(self, SimulatorParameters)
-        self._settings = settings = runtime.read(self, SimulatorParameters)
+        self._settings = settings = runtime.configure(self, SimulatorParameters)
         vehicle = settings.load_vehicle()
         action = settings.action or vehicle.action
         self._channels, self._period = command_channels(vehicle, action), vehicle.period

@@ -31,8 +31,7 @@ class StandIn(Node, runtime.Process):
     def __init__(self) -> None:
         isolation.require_confinement(os.environ)
         super().__init__("crazyflie_server")  # where a Crazyflie's parameters are looked for
-        runtime.declare(self, StandInParameters)
-        self._settings = settings = runtime.read(self, StandInParameters)
+        self._settings = settings = runtime.configure(self, StandInParameters)
         vehicle = settings.load_vehicle()
         self._airframe = airframe = Airframe(
             vehicle,

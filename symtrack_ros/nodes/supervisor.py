@@ -1,5 +1,6 @@
 """The supervisor: the one node that talks to the vehicle."""
 
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,7 @@ from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
+from trajectory_msgs.msg import MultiDOFJointTrajectory
 
 from symtrack_ros.autopilots.link import Finding, Sample
 from symtrack_ros.logs import wire
@@ -20,14 +22,14 @@ from symtrack_ros.safety import supervisor
 from symtrack_ros.safety.phases import FLYING, Phase
 
 _EXPECTED = dict.fromkeys([wire.ODOMETRY, wire.COMMAND, wire.REFERENCE], 1)  # publishers
+_GOAL_PERIOD = 0.045  # s between the points of its own reference that it publishes
 _LAST_WORDS = 7.0  # s for which it waits, once on the ground, for the autopilot to disarm
 
 
 class Supervisor(Node, runtime.Process):
     def __init__(self) -> None:
         super().__init__("supervisor")
-        runtime.declare(self, SupervisorParameters)
-        settings = runtime.read(self, SupervisorParameters)
+        settings = runtime.configure(self, SupervisorParameters)
         policy = settings.load_policy()
         self._bridge = Bridge(self, settings, policy.info.vehicle, self._on_sample)
         self._logic = logic = supervisor.Supervisor(
@@ -43,6 +45,10 @@ class Supervisor(Node, runtime.Process):
         self._sent = JointState(name=self._channels)
         self._odometry = self.create_publisher(Odometry, wire.ODOMETRY, runtime.STREAM)
         self._commands = self.create_publisher(JointState, wire.SENT_COMMAND, runtime.STREAM)
+        self._goals = self.create_publisher(
+            MultiDOFJointTrajectory, wire.SUPERVISOR_REFERENCE, runtime.STREAM
+        )
+        self._goal_at = -math.inf
         self._states = self.create_publisher(
             DiagnosticArray, wire.SUPERVISOR_STATUS, runtime.PIECES
         )
@@ -103,6 +109,10 @@ class Supervisor(Node, runtime.Process):
             self._message.header.stamp = messages.stamp(round(step[0] * 1e9))
             messages.fill_odometry(self._message, step[1])
             self._odometry.publish(self._message)
+            if step[0] > self._goal_at + _GOAL_PERIOD and (goal := self._logic.own_goal()):
+                piece, _ = messages.reference_piece(self._message.header, 0, [goal], [])
+                self._goals.publish(piece)
+                self._goal_at = step[0]
         logic = self._logic
         showing = logic.phase, len(logic.faults), logic.arbiter.failure, logic.joining
         if showing != self._shown or now > self._stamp + 0.5:

@@ -1,12 +1,12 @@
 """Paths in tables: waypoints, and the polynomials of Crazyswarm and uav_trajectories."""
 
 import math
-import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from symtrack_ros import tables
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import validate
 from symtrack_ros.planning.curves import TERMS, Curve
@@ -33,18 +33,15 @@ _VECTORS = {
     "jerk": ("jx", "jy", "jz"),
     "attitude": ("qx", "qy", "qz", "qw"),
 }
-_LENGTHS, _SECONDS = {"m": 1.0, "cm": 0.01, "mm": 0.001}, {"s": 1.0, "sec": 1.0, "ms": 0.001}
-_DEGREE = math.pi / 180
-_ANGLES = {"rad": 1.0, "radians": 1.0, "deg": _DEGREE, "degrees": _DEGREE, "°": _DEGREE}
 _UNITS: dict[str, dict[str, float]] = {
-    **dict.fromkeys([*_VECTORS["position"], "corridor"], _LENGTHS),
-    **dict.fromkeys(["time", "hold"], _SECONDS),
-    **dict.fromkeys(["yaw", "pitch", "roll"], _ANGLES),
+    **dict.fromkeys([*_VECTORS["position"], "corridor"], tables.LENGTHS),
+    **dict.fromkeys(["time", "hold"], tables.SECONDS),
+    **dict.fromkeys(["yaw", "pitch", "roll"], tables.ANGLES),
     **{key: {"m/s": 1.0} for key in _VECTORS["velocity"]},
     **{key: {"m/s2": 1.0, "m/s²": 1.0} for key in _VECTORS["acceleration"]},
     **{key: {"m/s3": 1.0, "m/s³": 1.0} for key in _VECTORS["jerk"]},
     **{key: {} for key in _VECTORS["attitude"]},
-    "yaw_rate": {"rad/s": 1.0, "deg/s": _DEGREE},
+    "yaw_rate": tables.per_second(tables.ANGLES),
 }
 _AXES = {"x", "y", "z", "px", "py", "pz"}
 _ALIASES = {"t": "time", "timestamp": "time", "psi": "yaw", "px": "x", "py": "y", "pz": "z"}
@@ -64,20 +61,12 @@ def read_path(path: Path) -> list[Waypoint] | Curve:
     return _waypoints(table, used)
 
 
-def _words(name: str) -> list[str]:
-    return [word for word in re.split(r"[\s_()\[\]#.^]+", name.lower()) if word]
-
-
-def _meaning(table: Table, name: str) -> tuple[str, float]:
-    """A heading's key, or "" for a label; and the factor from its unit to SI."""
-    words = [word for word in _words(name) if word not in ("pos", "position")]
-    for count in 2, 1:
-        key, unit = "_".join(words[:count]), "".join(words[count:])
-        units = {"": 1.0} | _UNITS.get(key := _ALIASES.get(key, key), {})
-        if key in _UNITS and unit in units:
-            return key, units[unit]
-    if set(words) <= _LABELS:
-        return "", 1.0
+def _meaning(table: Table, name: str) -> tuple[str, float | None]:
+    """A heading's key, or "" for a label; and the factor from any unit that it names to SI."""
+    if found := tables.meaning(name, _UNITS, _ALIASES):
+        return found
+    if set(tables.words(name)) <= _LABELS | {"pos", "position"}:
+        return "", None
     raise SymtrackError(
         f"{table.path}: the column {name!r:.40} is unknown, or its unit is. "
         f"The columns are {', '.join(_UNITS)}, and a name or a comment"
@@ -85,7 +74,7 @@ def _meaning(table: Table, name: str) -> tuple[str, float]:
 
 
 def _waypoints(table: Table, used: list[int]) -> list[Waypoint]:
-    headers = [h for h in table.headers if sum(bool(_AXES & set(_words(n))) for n in h) > 1]
+    headers = [h for h in table.headers if sum(bool(_AXES & set(tables.words(n))) for n in h) > 1]
     if headers:
         names = [headers[0][c] if c < len(headers[0]) else "" for c in used]
     elif len(used) == 3 and not table.has_headings:
@@ -104,23 +93,14 @@ def _waypoints(table: Table, used: list[int]) -> list[Waypoint]:
     keys, factors = zip(*(meanings[column] for column in columns), strict=True)
     if len(set(keys)) < len(keys) or not set("xyz") <= set(keys):
         raise SymtrackError(f"{table.path}: it needs x, y and z, and no column twice")
-    values = table.numbers(columns) * factors
+    values = table.numbers(columns) * [factor or 1.0 for factor in factors]
     if "time" in keys:  # which may be a date's
         values[:, keys.index("time")] -= np.nan_to_num(values[0, keys.index("time")]) * (
             len(values) > 1
         )
-    for key, column, name in zip(
-        keys, values.T, (names[used.index(c)] for c in columns), strict=True
-    ):
-        if (
-            _UNITS[key] is _ANGLES
-            and len(_words(name)) == 1
-            and (np.abs(column) > 4 * math.pi).any()
-        ):
-            raise SymtrackError(
-                f"{table.path}: {key} reaches {np.nanmax(np.abs(column)):g}, which looks like "
-                f"degrees: head the column {key}_deg or {key}_rad"
-            )
+    for key, angles, factor in zip(keys, values.T, factors, strict=True):
+        if _UNITS[key] is tables.ANGLES and factor is None:
+            tables.require_radians(table.path, key, angles)
     waypoints = []
     for index, row in enumerate(values.tolist()):
         given: dict[str, Any] = {key: x for key, x in zip(keys, row, strict=True) if x == x}

@@ -34,6 +34,7 @@ _ON_THE_GROUND = 0.03  # m from where it stood
 _GROUND_RATE = 1.5  # rad/s there; more would wind the autopilot up, and turn it over
 _ROCKING_RATE, _ROCKING_TIME = 1.8, 0.5  # rad/s RMS, over so many s
 _CALMING_GAIN, _CALMING_TIME = 2.5, 0.8  # 1/s, from tilt to rate; s
+_CALMING_CLIMB = 0.2  # m/s meanwhile, as the autopilot will need height to stop it
 _ANSWER_TIME = 0.7  # of a period, that the policy has
 
 
@@ -74,6 +75,11 @@ class Supervisor:
     def joining(self) -> bool:
         """Whether it is waiting for a mission's reference."""
         return self._join_by < math.inf
+
+    def own_goal(self) -> Sequence[float] | None:
+        """The latest step's reference, if that was a manoeuvre's and not the planner's."""
+        own = self.phase in FLYING and self.phase is not Phase.TRACKING
+        return self._guidance.row(self._time) if own else None
 
     def findings(self, now: float) -> list[Finding]:
         climb = self.safeguards.takeoff_height * bool(self.vehicle.gravity)
@@ -393,7 +399,8 @@ class Supervisor:
         command = self._tracker.step_flat(self._time, state.columns(), row)
         if self._calm_at < math.inf:  # so slow a law is stable with far more lag
             up = state.attitude.matrix().project(UP)
-            lift = self._hover * (1.0 - 0.1 * state.velocity.bounded(2.0).z) / max(up.z, 0.7)
+            sinking = min(max(_CALMING_CLIMB - state.velocity.z, -0.5), 1.2)  # m/s
+            lift = self._hover * (1.0 + 0.3 * sinking) / max(up.z, 0.7)
             command = [lift, -_CALMING_GAIN * up.y, _CALMING_GAIN * up.x, 0.0]
         if upright and (self._contact or abs(height) < 1.5 * CLEARANCE):
             # The ground resists a turn, and the more so the less the rotors carry.

@@ -7,6 +7,7 @@ A *command* is what goes on the wire, and is always in range.
 from typing import Literal, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import ZERO, Scalars, Vec3
@@ -114,3 +115,11 @@ def command_channels(vehicle: Vehicle, action: str) -> list[str]:
     if action != vehicle.action:
         raise SymtrackError(f"a {vehicle.kind} does not take '{action:.60}' commands")
     return vehicle.channels()
+
+
+def command_range(vehicle: Vehicle, action: str) -> NDArray[np.float64]:
+    """(2, channels): the least and the most."""
+    own = vehicle.action_range()
+    if action != "rates":
+        return own
+    return np.array([[0.0, *[-MAX_RATE] * 3], [own[1].sum(), *[MAX_RATE] * 3]])

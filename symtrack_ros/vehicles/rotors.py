@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from symtrack_ros.geometry import ZERO, Mat3, Scalar, Scalars, Vec3
-from symtrack_ros.geometry.scalar import clip, dot, sqrt
+from symtrack_ros.geometry.scalar import clip, dot, library, sqrt
 from symtrack_ros.vehicles.base import GRAVITY
 from symtrack_ros.vehicles.state import State
 
@@ -25,9 +25,10 @@ class RotorLag(NamedTuple):
 
     @staticmethod
     def of(time_constant: Scalar, period: float) -> RotorLag:
-        steps = period / np.maximum(time_constant, 1e-9)
-        mean, mean_square = (-np.expm1(-n * steps) / (n * steps) for n in (1, 2))
-        return RotorLag(np.exp(-steps), mean, mean_square)
+        arrays = library(time_constant)
+        steps = period / arrays.maximum(time_constant, 1e-9)
+        mean, mean_square = (-arrays.expm1(-n * steps) / (n * steps) for n in (1, 2))
+        return RotorLag(arrays.exp(-steps), mean, mean_square)
 
 
 class Model(NamedTuple):

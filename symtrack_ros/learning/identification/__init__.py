@@ -1,0 +1,1 @@
+"""Fits a vehicle file to a flight."""

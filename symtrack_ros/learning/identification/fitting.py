@@ -1,0 +1,232 @@
+"""From a log and a vehicle file to the fitted vehicle, with what the log did and did not show."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.files import validate
+from symtrack_ros.learning.identification.shooting import Fit, Shooting
+from symtrack_ros.learning.identification.unknowns import Dynamics, RigidBody, Rotorcraft, Unknown
+from symtrack_ros.learning.identification.windows import BLOCK, STEPS, Windows, cut
+from symtrack_ros.logs.flight import FlightLog, Floats, Mask
+from symtrack_ros.vehicles import Multirotor, Vehicle
+from symtrack_ros.vehicles.actions import ACTIONS
+
+# The most standard deviation of a fitted value, in spreads: near its prior, and three of them away.
+_DETERMINED = 0.25, 0.5
+QUANTITIES = "position_m", "attitude_rad", "velocity_m_s", "rate_rad_s"
+_LEAD = STEPS // 5  # steps of a held-out window that give its first state
+_SLOWEST_COMMANDS = 0.026  # s, unless the vehicle's own are slower
+
+
+class Estimate(NamedTuple):
+    name: str
+    unit: str
+    prior: float
+    value: float
+    deviation: float  # standard
+    kept: str  # why it has its prior value, or ""
+
+
+class Identification(NamedTuple):
+    vehicle: Vehicle
+    estimates: list[Estimate]
+    trims: list[Estimate]
+    held_out: dict[str, dict[str, float]]  # RMS errors of prediction, by model and `QUANTITIES`
+    seconds: tuple[float, float, float]  # of flight fitted and held out, and of a prediction
+    notes: list[str]
+
+
+def _commands(log: FlightLog, vehicle: Vehicle, weighed: bool) -> tuple[Dynamics, Floats]:
+    """And the log's commands in the vehicle's order and units."""
+    commands, own = log.commands.values, vehicle.channels()
+    if not len(log.commands.times):
+        raise SymtrackError(f"{log.name} has no commands, which identification needs")
+    if isinstance(vehicle, Multirotor) and log.channels == ACTIONS["rates"].channels(vehicle):
+        return Rotorcraft(vehicle, "rates", False, weighed), commands
+    numbered = all(name[-1:].isdigit() for name in log.channels)
+    if log.channels != own and not (numbered and len(log.channels) == len(own)):
+        raise SymtrackError(
+            f"{log.name} commands {', '.join(log.channels):.300}, and {vehicle.name} "
+            f"takes {', '.join(own)}"
+        )
+    if not isinstance(vehicle, Multirotor):
+        return RigidBody(vehicle), commands
+    if log.rotor_positions is not None:
+        places = np.array([rotor.position[:2] for rotor in vehicle.rotors])
+        commands = commands[linear_sum_assignment(places @ log.rotor_positions.T, True)[1]]
+    commands = commands * vehicle.max_thrust if log.signals else commands
+    return Rotorcraft(vehicle, "rotors", log.signals, weighed or log.signals), commands
+
+
+def _require_hover(log: FlightLog, vehicle: Vehicle, windows: Windows) -> None:
+    thrusts = windows.commands[:, :1] if log.channels[0] == "thrust" else windows.commands
+    share = np.median(thrusts.sum(axis=1)) / vehicle.weight if vehicle.gravity else 1.0
+    if not 0.25 < share < 4:
+        raise SymtrackError(
+            f"{log.name} commands {share:.3g} times the weight of {vehicle.name}: it is another "
+            "vehicle, or its commands are not in N; a mapping's full_signal declares motor signals"
+        )
+
+
+class _Search:
+    """Fits, and gives up what the log does not show. `kept` says why, for each such unknown."""
+
+    def __init__(self, dynamics: Dynamics, windows: Windows, kept: dict[str, str]) -> None:
+        self.shooting, self._windows, self.kept = Shooting(dynamics), windows, kept
+        self.unknowns = self.shooting.unknowns
+        self._trims = np.array([each.trim for each in self.unknowns])
+        gain = np.array([each.name == "thrust_gain" for each in self.unknowns])
+        self.fit = self.trimmed = self.shooting.fit(windows, (self._trims | gain) & self._free())
+        self.deviations = np.zeros(len(self.unknowns))
+        if "inertia_z" not in kept:
+            kept.setdefault("torque_per_thrust", "only its ratio to inertia_z shows")
+        self._refit()
+        x, y, z = (self.values().get(f"inertia_{axis}", 0.0) for axis in "xyz")
+        if z > 1.3 * (x + y) and kept.get("torque_per_thrust", "").startswith("only"):
+            del kept["torque_per_thrust"]  # no body has such moments
+            kept["inertia_z"] = "only its ratio to torque_per_thrust shows"
+            self._refit()
+        lag = self.values().get("motor_time_constant", np.inf)
+        if max(lag, getattr(dynamics.vehicle, "motor_time_constant", 0.0)) < dynamics.period:
+            kept.setdefault("motor_time_constant", "so short a lag looks like a delay")
+            self._refit()
+        self._give_up(dynamics.minor)  # first, or it would make its major term look unknown
+        self._give_up(("",))
+
+    def values(self) -> dict[str, float]:
+        pairs = zip(self.unknowns, self.fit.spreads, strict=True)
+        return {each.name: float(np.clip(each.value(x), each.low, each.high)) for each, x in pairs}
+
+    def _free(self) -> Mask:
+        return np.array([each.name not in self.kept for each in self.unknowns])
+
+    def _refit(self) -> None:
+        free = self._free()
+        self.fit = self.shooting.fit(
+            self._windows, free, self.fit._replace(spreads=self.fit.spreads * free)
+        )
+        self.deviations = np.where(free, self.fit.deviations, self.deviations)
+
+    def _give_up(self, prefixes: tuple[str, ...]) -> None:
+        shown = self.fit.deviations <= np.clip(np.abs(self.fit.spreads) / 3, *_DETERMINED)
+        hidden = [u.name for u, x in zip(self.unknowns, shown | self._trims, strict=True) if not x]
+        if hidden := [name for name in hidden if name.startswith(prefixes)]:
+            self.kept |= dict.fromkeys(hidden, "the log does not determine it")
+            before = self.deviations
+            self._refit()
+            if prefixes == ("",):  # keeping a major value does not make it true
+                self.deviations = np.maximum(self.deviations, before)
+
+
+def identify(log: FlightLog, vehicle: Vehicle, keep: Collection[str] = ()) -> Identification:
+    """`keep` names keys of the file, or unknowns, that must not change."""
+    dynamics, commands = _commands(log, vehicle, "mass" in keep)
+    unknowns = dynamics.unknowns()
+    kept = _asked_to_keep(unknowns, keep, isinstance(dynamics, Rotorcraft))
+    if (period := log.commands.period()) > max(_SLOWEST_COMMANDS, 1.1 * vehicle.period):
+        slow = [u.name for u in unknowns if u.name.startswith(dynamics.needs_fast_commands)]
+        kept = dict.fromkeys(slow, f"commands are logged at only {1 / period:.0f} Hz") | kept
+    if log.signals:
+        kept["delay"] = "motor outputs come after most of it"
+    windows = cut(log, commands, dynamics.period, vehicle.turns)
+    _require_hover(log, vehicle, windows)
+    blocks = np.arange(windows.size) // BLOCK
+    fitted, held_out = (windows.take(np.flatnonzero((blocks % 4 == 1) == x)) for x in (False, True))
+
+    search = _Search(dynamics, fitted, kept)
+    values, notes = search.values(), []
+    _require_plausible(log, unknowns, values)
+    given = search.trimmed._replace(spreads=0 * search.fit.spreads)
+    models = {"given": given, "trimmed": search.trimmed, "fitted": search.fit}
+    errors = {name: _prediction(search.shooting, held_out, fit) for name, fit in models.items()}
+    if (ratio := _typical(errors["fitted"]) / _typical(errors["trimmed"])) > 1.25:
+        raise SymtrackError(
+            f"the fit predicts the held-out part of {log.name} {ratio:.1f} times worse "
+            "than the given file does, so nothing was written: fly the excitation mission"
+        )
+
+    if abs(curve := values.get("thrust_curve", 0.0)) > 0.1:
+        notes.append(
+            f"Thrust is not linear in the command. Raise the bridge's thrust_curve by {curve:.2f}, "
+            "fly, and identify again: no vehicle file holds it"
+        )
+    estimates = {
+        each: Estimate(
+            each.name,
+            each.unit,
+            each.prior,
+            values[each.name],
+            deviation * each.spread * (values[each.name] if each.ratio else 1.0),
+            kept.get(each.name, ""),
+        )
+        for each, deviation in zip(unknowns, search.deviations.tolist(), strict=True)
+    }
+    keys, span = vehicle.model_dump(), STEPS * dynamics.period
+    keys |= {key: _rounded(value, keys[key]) for key, value in dynamics.keys(values).items()}
+    return Identification(
+        validate(type(vehicle), keys, "the fitted vehicle"),
+        [estimate for each, estimate in estimates.items() if not each.trim],
+        [estimate for each, estimate in estimates.items() if each.trim],
+        errors,
+        (fitted.size * span, held_out.size * span, span - _LEAD * dynamics.period),
+        notes,
+    )
+
+
+def _asked_to_keep(
+    unknowns: list[Unknown], keep: Collection[str], has_thrust: bool
+) -> dict[str, str]:
+    groups = {
+        u.name: u.name.removesuffix("_x").removesuffix("_y").removesuffix("_z")
+        for u in unknowns
+        if not u.trim
+    }
+    if not has_thrust:  # nothing else can take the gain
+        groups["thrust_gain"] = "mass"
+    if wrong := set(keep) - {"mass", *groups, *groups.values()}:
+        choices = ", ".join(dict.fromkeys(["mass", *groups.values()]))
+        raise SymtrackError(f"cannot keep {min(wrong)!r:.40}: what is fitted is {choices}")
+    return {name: "as asked" for name, group in groups.items() if {name, group} & set(keep)}
+
+
+def _require_plausible(log: FlightLog, unknowns: list[Unknown], values: dict[str, float]) -> None:
+    for each in unknowns:
+        value, timing = values[each.name], each.unit == "s" and not each.trim
+        at_bound = value > 0.99 * each.high or (each.ratio and value < 1.01 * each.low)
+        if (each.ratio or timing) and at_bound and value != each.prior:
+            raise SymtrackError(
+                f"{log.name} does not move as this vehicle would: {each.name} ran to its bound of "
+                f"{value:.3g}. Check the rotors' order and spin, and the log's frames and units"
+            )
+
+
+def _typical(errors: dict[str, float]) -> float:
+    return float(np.exp(np.mean(np.log(np.array(list(errors.values())) + 1e-5))))
+
+
+def _prediction(shooting: Shooting, windows: Windows, fit: Fit) -> dict[str, float]:
+    """Open loop, from a first state that is fitted to each window's first samples alone.
+
+    A gust that is fitted there too may help or mislead, so every model gets the better of the two.
+    """
+    early = (np.arange(STEPS) < _LEAD)[:, None, None]
+    lead, rest = (windows._replace(present=windows.present * part) for part in (early, ~early))
+    results, counts = [], rest.present.sum(axis=(0, 2))[::3]
+    for gusts in fit.gusts, 1e-6 * fit.gusts:
+        guess = fit._replace(gusts=gusts).restarted(windows)
+        starts = shooting.fit(lead, np.zeros(len(fit.spreads), bool), guess).starts
+        squares = np.square(shooting.linearised(fit.spreads, starts, rest)[0]).sum(axis=(0, 1))
+        parts = zip(QUANTITIES, np.split(squares, 4), counts, strict=True)
+        results.append({key: float(np.sqrt(part.sum() / n)) for key, part, n in parts if n})
+    return min(results, key=_typical)
+
+
+def _rounded(value: Any, given: Any) -> Any:
+    """To five digits, but exactly as given where it was kept."""
+    if isinstance(value, list):
+        return list(map(_rounded, value, given or [None] * len(value)))
+    return given if given and abs(value / given - 1) < 1e-9 else float(f"{round(value, 14):.5g}")

@@ -1,0 +1,183 @@
+"""A flight, whatever kind of log it came from."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symtrack_ros.autopilots.frames import attitude_from, flipped, from_ned
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import Quaternion, Vec3
+from symtrack_ros.vehicles.state import LARGEST
+
+Floats: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+MOST_SAMPLES = 20_000_000  # of one topic: 11 hours at 500 Hz
+POSITION, ATTITUDE, VELOCITY, RATE = slice(0, 3), slice(3, 7), slice(7, 10), slice(10, 13)
+_BLOCK = 1 << 14  # samples whose temporaries stay in the cache
+_STRAY, _RESET, _STEADY = 10.0, 1.0, 10  # s from both neighbours; s back in time; samples
+
+
+class Series(NamedTuple):
+    times: Floats  # s, increasing, from the messages' own stamps
+    values: Floats  # (columns, times); NaN where the log has no value
+
+    @staticmethod
+    def empty(columns: int = 0) -> Series:
+        return Series(np.zeros(0), np.zeros((columns, 0)))
+
+    @staticmethod
+    def in_order(times: Floats, values: Floats, source: str) -> Series:
+        """Sorted, with one sample per stamp, and without stamps that are far from all others."""
+        series = Series(times, values).where(np.isfinite(times))
+        steps = np.diff(series.times)
+        for back in np.flatnonzero(steps < -_RESET)[:100]:
+            around = np.delete(
+                steps[max(back - _STEADY, 0) : back + _STEADY + 1], min(back, _STEADY)
+            )
+            if len(around) == 2 * _STEADY and ((around >= 0) & (around < _RESET)).all():
+                raise SymtrackError(
+                    f"{source}: its time goes back by {-steps[back]:.1f} s at sample {back + 2}, "
+                    "so it holds two flights on one clock: give each a log of its own"
+                )
+        if (steps <= 0).any():
+            series = series.where(np.unique(series.times, return_index=True)[1])
+        far = np.diff(series.times, prepend=-np.inf, append=np.inf) > _STRAY
+        return series.where(~(far[1:] & far[:-1])) if far.mean() < 0.5 else series
+
+    def where(self, kept: NDArray[Any]) -> Series:
+        """By a mask or by indices."""
+        if kept.dtype == bool and kept.all():
+            return self
+        indices = np.flatnonzero(kept) if kept.dtype == bool else kept
+        return Series(self.times[indices], self.values.take(indices, axis=1))
+
+    def at(self, times: Floats, columns: slice = slice(None)) -> Floats:
+        return np.array([np.interp(times, self.times, column) for column in self.values[columns]])
+
+    def covers(self, times: Floats) -> Mask:
+        """Which times are at a sample, or between two with no long gap."""
+        steps = np.diff(self.times, prepend=-np.inf, append=np.inf)
+        longest = max(0.25, 2.5 * min(self.period(), 1.0))  # s
+        after = np.searchsorted(self.times, times - 1e-6)
+        return (np.append(self.times, np.inf)[after] <= times + 1e-6) | (steps[after] <= longest)
+
+    def period(self) -> float:
+        return float(np.median(np.diff(self.times))) if len(self.times) > 1 else 0.0
+
+
+class Event(NamedTuple):
+    time: float
+    text: str
+
+
+@dataclasses.dataclass
+class FlightLog:
+    name: str
+    state: Series  # `STATE_COLUMNS`
+    reference: Series  # the same
+    commands: Series  # as the vehicle was sent them
+    channels: list[str]
+    ranges: Floats | None = None  # (2, channels): the least and the most of each command
+    signals: bool = False  # commands are motor outputs, logged on board as shares of the most
+    rotor_positions: Floats | None = None  # (channels, 2) in FLU, where the order is not a file's
+    heading_only: bool = False  # the reference's attitude has no roll or pitch
+    phases: list[Event] = dataclasses.field(default_factory=list)  # as each begins
+    events: list[Event] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    cut_short: bool = False
+    setup: dict[str, Any] = dataclasses.field(default_factory=dict)  # by node
+    latency: Series = Series.empty(1)  # noqa: RUF009; s from odometry to its command
+
+    def during(self, times: Floats, *names: str) -> Mask:
+        """Which times are in one of those phases."""
+        chosen = np.array([False, *(phase.text in names for phase in self.phases)])
+        return chosen[np.searchsorted([phase.time for phase in self.phases], times, "right")]
+
+
+def blocks(count: int) -> Iterator[slice]:
+    return (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))
+
+
+def known(values: Floats) -> Mask:
+    """Which samples of (columns, samples) have every column."""
+    return np.logical_and.reduce([np.abs(column) < LARGEST for column in values])
+
+
+def joined(parts: list[Floats]) -> Floats:
+    """Along the last axis. It empties the list as it goes, so that a long log is never held twice."""
+    end = sum(part.shape[-1] for part in parts)
+    if end > MOST_SAMPLES:
+        raise SymtrackError(f"the log is over the limit of {MOST_SAMPLES:,} samples")
+    whole = np.empty((*parts[0].shape[:-1], end))
+    while parts:
+        part = parts.pop()
+        whole[..., end - part.shape[-1] : end] = part
+        end -= part.shape[-1]
+    return whole
+
+
+def from_ned_and_frd(values: Floats) -> None:
+    """`STATE_COLUMNS`, in place."""
+    for block in blocks(values.shape[1]):
+        part = values[:, block]
+        part[:] = np.array(
+            [
+                *from_ned(*part[POSITION]),
+                *attitude_from(part[6], *part[3:6]),
+                *from_ned(*part[VELOCITY]),
+                *flipped(*part[RATE]),
+            ]
+        )
+
+
+def settle_conventions(series: Series, body_velocity: bool, source: str) -> list[str]:
+    """Bring a series of states to `STATE_COLUMNS` in place, and say what was not as declared.
+
+    Many sources put their velocity in the other frame, or leave a twist at zero.
+    """
+    times, values = series
+    with np.errstate(all="ignore"):
+        for block in blocks(len(times)):
+            values[ATTITUDE, block] = Quaternion(*values[ATTITUDE, block]).normalized()
+        finite = np.flatnonzero(known(values[ATTITUDE]))
+        attitudes = values[ATTITUDE] if len(finite) == len(times) else values[ATTITUDE, finite]
+        flips = np.einsum("ij,ij->j", attitudes[:, 1:], attitudes[:, :-1]) < 0
+        values[ATTITUDE, finite[1:][np.cumsum(flips) % 2 == 1]] *= -1.0  # so that it interpolates
+
+        notes = []
+        for name, twist, pose in ("velocity", VELOCITY, POSITION), ("body rate", RATE, ATTITUDE):
+            if len(times) and not values[twist].any() and np.ptp(values[pose], axis=1).max() > 0.02:
+                values[twist] = np.nan
+                notes.append(f"The {name} of {source} is always zero, so it was left out")
+        as_world, as_body = _velocity_misfits(series)
+        if as_world < 0.5 * as_body if body_velocity else as_body < 0.5 * as_world:
+            body_velocity = not body_velocity
+            frame = "body" if body_velocity else "world"
+            notes.append(f"The velocity of {source} fits its motion only in the {frame} frame")
+        for block in blocks(len(times) * body_velocity):
+            values[VELOCITY, block] = _turned(values[:, block])
+    return notes
+
+
+def _turned(values: Floats) -> Floats:
+    return np.array(Quaternion(*values[ATTITUDE]).matrix() @ Vec3(*values[VELOCITY]))
+
+
+def _velocity_misfits(series: Series) -> tuple[float, float]:
+    """m/s between the change of position and the velocity, read in the world and in the body."""
+    times, values = series
+    first = np.arange(0, len(times), 1 + len(times) // 2000)
+    last = np.searchsorted(times, times[first] + 0.1).clip(max=len(times) - 1)
+    before, after, spans = values[:, first], values[:, last], times[last] - times[first]
+    moved = (after[POSITION] - before[POSITION]) / spans
+    readings = before[VELOCITY] + after[VELOCITY], _turned(before) + _turned(after)
+    misfits = np.linalg.norm(0.5 * np.array(readings) - moved, axis=1)
+    misfits = misfits[:, known(misfits) & (spans < 0.5)]
+    world, body = np.quantile(misfits, 0.9, axis=1) + 0.01 if misfits.size else (1.0, 1.0)
+    return world, body

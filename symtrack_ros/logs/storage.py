@@ -1,0 +1,204 @@
+"""The serialised messages of a rosbag2 bag, up to wherever it was cut.
+
+The libraries need a bag's index and metadata, or lose the whole chunk that a cut falls in.
+"""
+
+import contextlib
+import io
+import re
+import shutil
+import sqlite3
+import struct
+import tempfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import lz4.frame
+import zstandard
+from ruamel.yaml import YAML, YAMLError
+
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.files import read_at_most
+
+LARGEST_RECORD = 512 << 20  # bytes, of an MCAP chunk or a message
+FILE_NAME = re.compile(r"(.*?)(?:_(\d+))?\.(mcap|db3)(\.zstd)?", re.IGNORECASE | re.DOTALL)
+_ZSTD_MAGIC, _MCAP_MAGIC = b"\x28\xb5\x2f\xfd", b"\x89MCAP0\r\n"
+_FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK = 2, 3, 4, 5, 6  # MCAP's opcodes
+_RECORD, _MESSAGE_HEAD = struct.Struct("<BQ"), struct.Struct("<H4xQ8x")
+_UNPACKERS = {"": lambda stream: stream, "lz4": lz4.frame.open, "zstd": zstandard.open}
+
+
+class Topic(NamedTuple):
+    name: str
+    kind: str
+
+
+Message = tuple[Topic, int, bytes]  # with the recorder's time, in ns
+
+
+class Storage:
+    """A bag's folder, with or without its metadata, or one file of it."""
+
+    def __init__(self, path: Path) -> None:
+        self.cut_short = False
+        self.notes: list[str] = []
+        self._files = self._files_in(path) if path.is_dir() else [path]
+
+    def messages(self) -> Iterator[Message]:
+        for file in self._files:
+            with tempfile.TemporaryDirectory() as scratch:
+                plain = _unpacked(file, Path(scratch))
+                read = self._mcap if plain.suffix.lower() == ".mcap" else self._sqlite
+                yield from read(plain, file.name)
+
+    def _files_in(self, folder: Path) -> list[Path]:
+        names = {file.name for file in folder.iterdir() if not file.name.startswith(".")}
+        # Compression removes a file only when its copy is whole.
+        found = {n: FILE_NAME.fullmatch(n) for n in names - {f"{name}.zstd" for name in names}}
+        parts = sorted((m[1], m[3], int(m[2] or -1), n) for n, m in found.items() if m)
+        if not parts:
+            raise SymtrackError(f"{folder} is not a bag: it has no .mcap or .db3 file")
+        if len({part[:2] for part in parts}) > 1:
+            files = ", ".join(part[3] for part in parts[:10])
+            raise SymtrackError(f"{folder} holds several bags: give one of {files}")
+        with contextlib.suppress(OSError, YAMLError, LookupError, TypeError):  # it is optional
+            metadata = YAML(typ="safe").load(read_at_most(folder / "metadata.yaml", 16 << 20))
+            for listed in metadata["rosbag2_bagfile_information"]["relative_file_paths"]:
+                if Path(listed).name not in names:
+                    self._lost(f"{Path(listed).name}, a part of the bag, is missing")
+        return [folder / part[3] for part in parts]
+
+    def _lost(self, note: str) -> None:
+        self.cut_short = True
+        self.notes += [note] * (note not in self.notes)
+
+    def _cut(self, name: str) -> None:
+        self._lost(f"{name} was cut short or never closed; everything up to the cut was read")
+
+    def _mcap(self, path: Path, name: str) -> Iterator[Message]:
+        kinds: dict[bytes, str] = {}
+        topics: dict[int, Topic] = {}
+        closed = False
+
+        def walk(stream: IO[bytes], nested: bool) -> Iterator[Message]:
+            nonlocal closed
+            for opcode, body, whole in _records(stream):
+                if opcode == _MESSAGE and whole:
+                    channel, time = _MESSAGE_HEAD.unpack_from(body)
+                    if channel in topics:
+                        yield topics[channel], time, body[_MESSAGE_HEAD.size :]
+                elif opcode == _CHUNK and not nested:
+                    if (content := _chunk(body, whole)) is None:
+                        self._lost(f"{name} has damaged stretches, which were left out")
+                    yield from walk(io.BytesIO(content or b""), True)
+                elif opcode == _SCHEMA and whole:
+                    kinds[body[:2]] = _text(body, 2)[0]
+                elif opcode == _CHANNEL and whole:
+                    topic, end = _text(body, 4)
+                    kind = _kind(kinds.get(body[2:4], "no type"), _text(body, end)[0])
+                    topics[int.from_bytes(body[:2], "little")] = Topic(topic, kind)
+                elif opcode == _FOOTER:
+                    closed = True
+                    return
+
+        with path.open("rb") as file, contextlib.suppress(struct.error):
+            if not _MCAP_MAGIC.startswith(file.read(len(_MCAP_MAGIC))):
+                raise SymtrackError(f"{name} is not an MCAP file")
+            yield from walk(file, False)
+        if not closed:
+            self._cut(name)
+
+    def _sqlite(self, path: Path, name: str) -> Iterator[Message]:
+        read = False
+        options = "" if _journals(path) else "?immutable=1"
+        with contextlib.closing(sqlite3.connect(path.resolve().as_uri() + options, uri=True)) as db:
+            try:
+                db.execute("PRAGMA writable_schema = ON")  # or a short file is refused whole
+                rows = db.execute("SELECT id, name, type, serialization_format FROM topics")
+                topics = {key: Topic(topic, _kind(*kind)) for key, topic, *kind in rows}
+                for key, time, data in db.execute("SELECT topic_id, timestamp, data FROM messages"):
+                    if key in topics and isinstance(data, bytes):
+                        read = True
+                        yield topics[key], time or 0, data
+            except sqlite3.DatabaseError as error:
+                if not read and len(self._files) == 1:
+                    raise SymtrackError(f"{name} is damaged or is not a bag: {error}") from None
+                self._cut(name)
+        if _journals(path):
+            self._cut(name)
+
+
+def plain_message(data: bytes) -> bytes:
+    """rosbag2 can compress each message; CDR itself never begins as zstd does."""
+    if not data.startswith(_ZSTD_MAGIC):
+        return data
+    return _salvaged(zstandard.open(io.BytesIO(data)), LARGEST_RECORD)
+
+
+def _kind(name: str, encoding: str) -> str:
+    return name if encoding == "cdr" else f"{name} in {encoding}"
+
+
+def _journals(path: Path) -> list[Path]:
+    """What SQLite leaves beside a database that was not closed."""
+    files = (path.with_name(path.name + suffix) for suffix in ("-wal", "-journal"))
+    return [file for file in files if file.is_file() and file.stat().st_size]
+
+
+def _unpacked(file: Path, scratch: Path) -> Path:
+    """A copy, where reading needs one: the user's files are never changed."""
+    if file.suffix.lower() == ".zstd":
+        with zstandard.open(file) as packed, (scratch / file.stem).open("wb") as plain:
+            plain.writelines(_pieces(packed))
+        return scratch / file.stem
+    if journals := _journals(file):
+        for each in file, *journals:
+            shutil.copyfile(each, scratch / each.name)
+    return scratch / file.name if journals else file
+
+
+def _pieces(stream: IO[bytes]) -> Iterator[bytes]:
+    """Up to the end, or to damage."""
+    with contextlib.suppress(zstandard.ZstdError, EOFError, RuntimeError):
+        while piece := stream.read(1 << 15):
+            yield piece
+
+
+def _salvaged(stream: IO[bytes], most: int) -> bytes:
+    content = bytearray()
+    for piece in _pieces(stream):
+        content += piece
+        if len(content) >= most:
+            break
+    return bytes(content)
+
+
+def _records(stream: IO[bytes]) -> Iterator[tuple[int, bytes, bool]]:
+    """Opcode, body, and whether that is whole. A power cut can leave a tail of zeros."""
+    read, size, unpack = stream.read, _RECORD.size, _RECORD.unpack
+    head = read(size)
+    while len(head) == size:
+        opcode, length = unpack(head)
+        if not opcode or length > LARGEST_RECORD:
+            return
+        body, head = read(length), read(size)
+        yield opcode, body, len(body) == length and head[:1] != b"\0"
+
+
+def _text(body: bytes, start: int) -> tuple[str, int]:
+    end = start + 4 + struct.unpack_from("<I", body, start)[0]
+    return body[start + 4 : end].decode(errors="replace"), end
+
+
+def _chunk(body: bytes, whole: bool) -> bytes | None:
+    """Its records, or None if they are damaged."""
+    (size, checksum), (compression, end) = struct.unpack_from("<QI", body, 16), _text(body, 28)
+    if compression not in _UNPACKERS or size > LARGEST_RECORD:
+        return None
+    content = body[end + 8 :]
+    if compression:
+        content = _salvaged(_UNPACKERS[compression](io.BytesIO(content)), size)
+    intact = len(content) == size and not (checksum and checksum != zlib.crc32(content))
+    return content if intact or not whole else None

@@ -1,0 +1,134 @@
+"""Reads a flight from a PX4 ULog file."""
+
+import contextlib
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pyulog import ULog
+
+from symtrack_ros.autopilots.frames import flipped
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import Quaternion
+from symtrack_ros.logs import flight, phases
+from symtrack_ros.logs.flight import Event, FlightLog, Floats, Series
+
+
+def _each(name: str, indices: Any) -> list[str]:
+    return [f"{name}[{index}]" for index in indices]
+
+
+_XYZW, _MOTION = (1, 2, 3, 0), ["x", "y", "z", "vx", "vy", "vz"]
+# Position and velocity, attitude, and body rate: the first topic of each that the log has.
+_STATE = (
+    {"vehicle_local_position": _MOTION},
+    {"vehicle_attitude": _each("q", _XYZW)},
+    {
+        "vehicle_angular_velocity": _each("xyz", range(3)),
+        "vehicle_attitude": ["rollspeed", "pitchspeed", "yawspeed"],  # before PX4 1.10
+    },
+)
+_REFERENCE = (
+    {
+        "vehicle_local_position_setpoint": _MOTION,
+        "trajectory_setpoint": _each("position", range(3)) + _each("velocity", range(3)),
+    },
+    {"vehicle_attitude_setpoint": _each("q_d", _XYZW)},
+    {"vehicle_rates_setpoint": ["roll", "pitch", "yaw"]},
+)
+_MOTORS, _LANDED = "actuator_motors", "vehicle_land_detected"
+_TOPICS = [_MOTORS, _LANDED, *(topic for part in _STATE + _REFERENCE for topic in part)]
+_COLOURS = re.compile(r"\x1b\[\d+m")
+
+
+class _Topics:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        try:
+            with contextlib.redirect_stdout(io.StringIO()), path.open("rb") as file:
+                self.log = ULog(file, _TOPICS)
+        except Exception as error:  # damage surfaces as whichever error the parser meets first
+            raise SymtrackError(f"{path} is damaged or is not a ULog file: {error}") from None
+        self.data = {each.name: each.data for each in self.log.data_list if not each.multi_id}
+
+    def series(self, options: dict[str, list[str]]) -> Series:
+        for topic, fields in options.items():
+            if {"timestamp", *fields} <= (data := self.data.get(topic, {})).keys():
+                # An estimate holds when it was sampled; a command, when it was published.
+                sampled = data.get("timestamp_sample", data["timestamp"])
+                stamps = data["timestamp"] if topic == _MOTORS or not sampled.all() else sampled
+                values = np.array([data[field] for field in fields], float)
+                return Series.in_order(1e-6 * stamps, values, f"{self._path}, {topic}")
+        return Series.empty()
+
+    def states(self, parts: tuple[dict[str, list[str]], ...]) -> Series:
+        """At the times of the position, which is logged least often."""
+        motion, attitude, rate = map(self.series, parts)
+        values = np.full((13, len(motion.times)), np.nan)
+        if len(motion.times):
+            values[flight.POSITION], values[flight.VELOCITY] = np.split(motion.values, 2)
+        if len(attitude.times):
+            attitude.values[:] = Quaternion(*attitude.values).continuous()
+        for columns, series in (flight.ATTITUDE, attitude), (flight.RATE, rate):
+            if len(series.times):
+                covered = series.covers(motion.times)
+                values[columns] = np.where(covered, series.at(motion.times), np.nan)
+        flight.from_ned_and_frd(values)
+        return Series(motion.times, values)
+
+
+def read_ulog(path: Path) -> FlightLog:
+    topics = _Topics(path)
+    state, reference = topics.states(_STATE), topics.states(_REFERENCE)
+    if not len(state.times):
+        raise SymtrackError(f"{path} has no vehicle_local_position, so no flight to measure")
+    for flag, name in ("xy_valid", "horizontal position"), ("z_valid", "height"):
+        valid = topics.series({"vehicle_local_position": [flag]}).values.all(axis=0)
+        if len(valid) and not valid.any():
+            raise SymtrackError(
+                f"{path}: the {name} is never valid (vehicle_local_position.{flag}), "
+                "so there is no path to measure"
+            )
+        state.values[:, np.flatnonzero(~valid)] = np.nan
+
+    log = FlightLog(str(path), state, reference, Series.empty(), [], signals=True)
+    flight.settle_conventions(state, False, "the estimate")
+    flight.settle_conventions(reference, False, "the setpoint")
+    landed = topics.series({_LANDED: ["landed"]})
+
+    def standing(times: Floats) -> flight.Mask:
+        return np.append(0, landed.values)[np.searchsorted(landed.times, times, "right")] > 0
+
+    reference.values[:, standing(reference.times)] = np.nan  # it is then below the ground
+    log.phases = phases.infer(log, standing if len(landed.times) else None)
+    _add_motors(log, topics)
+    log.events = [
+        Event(1e-6 * each.timestamp, _COLOURS.sub("", each.message).strip())
+        for each in topics.log.logged_messages
+        if each.log_level <= ord("4") or "[commander]" in each.message  # warnings and worse
+    ]
+    if topics.log.file_corruption:
+        log.cut_short = True
+        log.notes.append(f"{path.name} has damaged stretches, which were left out")
+    if lost := sum(dropout.duration for dropout in topics.log.dropouts):
+        log.notes.append(f"The logger dropped {lost} ms of data")
+    facts = {key: str(value) for key, value in topics.log.msg_info_dict.items()}
+    log.setup = {"PX4": {"parameters": facts}}
+    return log
+
+
+def _add_motors(log: FlightLog, topics: _Topics) -> None:
+    data, parameters = topics.data.get(_MOTORS, {}), topics.log.initial_parameters
+    fields = [f for f in _each("control", range(12)) if np.isfinite(data.get(f, np.nan)).any()]
+    if fields := fields[: parameters.get("CA_ROTOR_COUNT")]:
+        times, values = topics.series({_MOTORS: fields})
+        log.commands = Series(times, np.nan_to_num(values))  # NaN stops a motor
+        log.channels = [f"motor_{index + 1}" for index in range(len(fields))]
+        log.ranges = np.array([[0.0], [1.0]]).repeat(len(fields), axis=1)
+        places = [
+            flipped(*(parameters.get(f"CA_ROTOR{index}_P{axis}", np.nan) for axis in "XYZ"))[:2]
+            for index in range(len(fields))
+        ]
+        log.rotor_positions = np.array(places) if np.isfinite(places).all() else None
