@@ -17,6 +17,8 @@ NAMES = (
     "free_flyers",
     "planning",
     "rehearsal",
+    "evaluation",
+    "identification",
     "simulator",
     "step",
     "latency",

@@ -2,9 +2,8 @@
 
 import csv
 import io
-import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -24,41 +23,6 @@ _UNIT = re.compile(r"[(\[]?(-|[cm]?m|[munµ]?s|N|rad|deg|°|\w+/\S+?)?[)\]]?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")  # a thousand times more in English
 _NO_NUMBER = re.compile(r"[-+]?(nan|inf)", re.IGNORECASE)
 _HEAD_BYTES = 1 << 18
-
-Units = Mapping[str, float]  # the factor from each unit to SI
-_DEGREE = math.pi / 180
-LENGTHS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
-SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
-ANGLES = {"rad": 1.0, "radians": 1.0, "deg": _DEGREE, "degrees": _DEGREE, "°": _DEGREE}
-
-
-def per_second(units: Units) -> dict[str, float]:
-    return {f"{unit}{per}s": factor for unit, factor in units.items() for per in ("/", "")}
-
-
-def words(heading: str) -> list[str]:
-    return [word for word in re.split(r"[\s_()\[\]#.^]+", heading.lower()) if word]
-
-
-def meaning(
-    heading: str, units: Mapping[str, Units], aliases: Mapping[str, str]
-) -> tuple[str, float | None] | None:
-    """The key of `units` that a heading names, and the factor to SI if it names a unit too."""
-    parts = [word for word in words(heading) if word not in ("pos", "position")]
-    for count in 2, 1:
-        key, unit = "_".join(parts[:count]), "".join(parts[count:])
-        if (key := aliases.get(key, key)) in units and (not unit or unit in units[key]):
-            return key, units[key].get(unit)
-    return None
-
-
-def require_radians(path: Path, key: str, angles: NDArray[np.float64]) -> None:
-    """For a column whose heading has no unit."""
-    if (np.abs(angles) > 4 * math.pi).any():
-        raise SymtrackError(
-            f"{path}: {key} reaches {np.nanmax(np.abs(angles)):g}, which looks like "
-            f"degrees: head the column {key}_deg or {key}_rad"
-        )
 
 
 class Table(NamedTuple):

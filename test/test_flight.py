@@ -1,5 +1,6 @@
 """Whole flights: real rclpy nodes in separate processes, over DDS."""
 
+import hashlib
 import json
 import os
 import signal
@@ -14,6 +15,8 @@ import pytest
 from mcap.reader import make_reader
 from support import save, symtrack
 
+from symtrack_ros.assets import locate
+from symtrack_ros.cli.main import main
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.logs.reading import read_log
 from symtrack_ros.nodes import graph, isolation, runner
@@ -40,6 +43,16 @@ def test_the_figure_eight(tmp_path, refused):
     assert topics >= {"/odometry", "/command", "/reference", "/reference_action", "/planned_path"}
     assert symtrack("evaluate", out / "bag", "--out", tmp_path / "again").returncode == 0
     assert metrics_of(tmp_path / "again") == metrics
+    setup = read_log(out).setup
+    assert setup.keys() == {"simulator", "planner", "controller", "recorder"}
+    assert setup["planner"]["parameters"]["mission"] == "figure_eight"
+    flown = hashlib.sha256(locate("policy", "crazyflie").read_bytes()).hexdigest()
+    assert setup["controller"]["policy"]["sha256"] == flown
+    assert metrics["saturation"] == 0
+    assert main(["replay", str(out), "--tolerance", "1e-9", "--out", str(tmp_path / "r.csv")]) == 0
+    assert np.loadtxt(tmp_path / "r.csv", delimiter=",", skiprows=1).shape == (2001, 9)
+    assert main(["replay", str(out), "--law", "geometric", "--tolerance", "0.01"]) == 3
+    assert "commands thrust, roll_rate" in refused("replay", out, "--policy", "crazyflie-rates")
     assert "exists already" in refused("fly", "hover", "--policy", "crazyflie", "--out", out)
     (out / "notes.txt").write_text("mine")
     assert fly("hover", out, "--force")["duration_s"] < 4
@@ -101,7 +114,7 @@ def test_ctrl_c_leaves_a_readable_bag(tmp_path):
     arguments = ["fly", "figure_eight", "--policy", "crazyflie", "--out", tmp_path, "--real-time"]
     with subprocess.Popen([sys.executable, "-m", "symtrack_ros", *arguments]) as process:
         bag = tmp_path / "bag" / "bag.mcap"
-        while process.poll() is None and not (bag.exists() and bag.stat().st_size > 1000):
+        while process.poll() is None and not (bag.exists() and bag.stat().st_size > 300_000):
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
     assert process.returncode == 130

@@ -8,11 +8,14 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from mcap.reader import make_reader
 from support import save, symtrack
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.logs.reading import read_log
+from symtrack_ros.logs.replay import replay
 from symtrack_ros.nodes import graph, hardware, runner
 from symtrack_ros.nodes.graph import NodeSpec
 
@@ -41,12 +44,15 @@ def test_each_autopilot_from_the_ground_and_back(tmp_path):
         out, options = tmp_path / autopilot, ["--autopilot", autopilot, "--yaw", yaw]
         result = symtrack("fly", mission, "--policy", policy, "--out", out, *options)
         assert result.returncode == 0, result.stderr
-        assert json.loads((out / "metrics.json").read_text())["position_rmse_m"] < 0.02
+        metrics = json.loads((out / "metrics.json").read_text())
+        assert metrics["position_rmse_m"] < 0.02
+        assert autopilot == "wrench" or metrics["phases"]["takeoff"]["position_max_m"] < 0.2
         assert fate(out)["touchdown_speed_m_s"] < 0.5
         assert (fate(out)["invalid_commands"], fate(out)["autopilot_failsafe"]) == (0, False)
 
     together(rehearse, [("px4", 3.14), ("ardupilot", 1.57)])
     together(rehearse, [("crazyflie", 0), ("wrench", 0)])
+    assert np.median(replay(tmp_path / "px4").shares()) < 1e-4
 
 
 def in_flight(tmp_path, name, interfere):
@@ -78,8 +84,13 @@ def in_flight(tmp_path, name, interfere):
 @real_time
 def test_each_node_is_killed_in_mid_flight(tmp_path):
     def without(name):
-        return in_flight(tmp_path, name, lambda processes: processes[name].kill())
+        def kill(processes):
+            processes[name].kill()
+            killed_at[name] = time.monotonic()  # the supervisor's clock
 
+        return in_flight(tmp_path, name, kill)
+
+    killed_at = {}
     controller, planner = together(without, ["controller", "planner"])
     assert (controller["mission_done"], controller["policy_fault"]) == (
         True,
@@ -89,6 +100,9 @@ def test_each_node_is_killed_in_mid_flight(tmp_path):
     recorder, supervisor = together(without, ["recorder", "supervisor"])
     assert (recorder["mission_done"], recorder["faults"]) == (True, "")
     assert supervisor["autopilot_failsafe"]
+    log = read_log(tmp_path / "recorder")
+    assert (log.cut_short, "policy" in log.setup["controller"]) == (True, True)
+    assert 0 < killed_at["recorder"] - log.state.times[-1] < 1
 
 
 @real_time

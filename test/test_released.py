@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from scipy.spatial.transform import Rotation
+from support import symtrack
 
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.learning import trainer
@@ -32,6 +33,8 @@ def test_version_1_bag(tmp_path):
     metrics = evaluate(tmp_path / "bag", tmp_path)
     assert metrics["samples"] == 151
     assert metrics["position_rmse_m"] == pytest.approx(0.002875, abs=1e-6)
+    result = symtrack("replay", tmp_path / "bag")
+    assert "does not name its policy" in result.stderr
 
 
 def test_version_1_checkpoint(tmp_path):

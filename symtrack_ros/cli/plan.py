@@ -1,6 +1,7 @@
 """Plan a mission for a vehicle, and write its reference, its polynomials or a picture of it."""
 
 import argparse
+import re
 from pathlib import Path
 
 _SUFFIXES = {"out": [".csv"], "polynomials": [".csv"], "preview": [".png", ".svg", ".pdf"]}
@@ -14,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE.csv", help="states and inputs")
     parser.add_argument("--polynomials", type=Path, metavar="FILE.csv", help="for Crazyswarm")
     parser.add_argument("--preview", type=Path, metavar="FILE.png", help="or .svg, or .pdf")
+    parser.add_argument("--force", action="store_true", help="replace a table that is no plan")
     group = parser.add_argument_group(
         "in place of the mission's own keys", argument_default=argparse.SUPPRESS
     )
@@ -28,10 +30,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--timescale", type=float, help="of polynomials; 2 is half as fast")
 
 
+def _may_be_a_log(path: Path) -> bool:
+    """A table of many columns that are neither a plan's nor a polynomial's."""
+    if path.suffix.lower() != ".csv" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        header = file.readline(1 << 16).strip()
+    ours = re.fullmatch(rb"t,x,y,z,q\S*,wz(,u\d+)*|.*\^7.*", header)
+    return not ours and len(re.split(rb"[,;\t]", header)) >= 7
+
+
 def run(args: argparse.Namespace) -> None:
     from symtrack_ros.assets import locate
     from symtrack_ros.errors import SymtrackError, require_modules
-    from symtrack_ros.files import require_suffix
+    from symtrack_ros.files import refuse_to_overwrite, require_suffix
     from symtrack_ros.planning import path_files
     from symtrack_ros.planning.mission import Mission, load_mission
     from symtrack_ros.planning.planner import plan_mission
@@ -53,6 +65,7 @@ def run(args: argparse.Namespace) -> None:
         require_suffix(f"--{option}", path, *_SUFFIXES[option])
         if path.resolve() in taken:
             raise SymtrackError(f"--{option} would replace {path}, which this command also uses")
+        refuse_to_overwrite(path, args.force or not _may_be_a_log(path))
         taken.add(path.resolve())
     if args.preview:
         require_modules("matplotlib", extra="report")

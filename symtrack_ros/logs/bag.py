@@ -32,8 +32,8 @@ def _points(kind: str, batch: Any) -> list[list[Any]]:
         return [[0.0, *wire.command_values(batch)]]
     if kind == topics.ODOMETRY:
         return [[0.0, *wire.odometry_columns(batch)]]
-    pose = vars(batch.pose if kind == topics.POSE else batch.transform).values()
-    return [[0.0, *wire.state_columns(*pose, None)]]
+    position, attitude = vars(batch.pose if kind == topics.POSE else batch.transform).values()
+    return [[0.0, *wire.state_columns(position, attitude, None)]]
 
 
 class Stream:
@@ -73,7 +73,7 @@ class Stream:
             self.names = self.names or names
             if names != self.names or len(points[0]) != 1 + len(names):
                 raise ValueError("another command")
-        stamps = wire.seconds(batch.header.stamp)
+        stamps = np.asarray(wire.seconds(batch.header.stamp))
         if not stamps.any() and received[0] > _WALL_CLOCK:  # a publisher that never stamps
             stamps = received
         table = np.empty((len(points), 1 + len(points[0]), len(stamps)))
@@ -124,7 +124,7 @@ class Bag:
                         each.deserialise()
         source = ". ".join([*self._storage.notes, self._name])
         chosen = topics.choose(streams.keys(), choice, needed, source)
-        self.streams = {role: each for role, topic in chosen.items() if (each := streams[topic])}
+        self.streams = {role: held for role, topic in chosen.items() if (held := streams[topic])}
         for each in self.streams.values():
             each.deserialise()
 
@@ -183,7 +183,7 @@ class Bag:
         return log
 
     def supervised_reference(self, log: FlightLog) -> Series:
-        """A supervisor follows the planner only while it tracks, and otherwise its own manoeuvres."""
+        """A supervisor follows the planner while it tracks, and otherwise its own manoeuvres."""
         planned = log.reference.where(log.during(log.reference.times, "track"))
         if wire.SUPERVISOR_REFERENCE not in self.streams:
             return planned

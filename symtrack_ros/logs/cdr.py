@@ -63,7 +63,7 @@ class _Walk:
         return self._first[start : self._at].rstrip(b"\0").decode(errors="replace")
 
     def _numbers(self, name: str, count: int) -> NDArray[Any]:
-        kind, (messages, length) = np.dtype(name).newbyteorder(self._order), self._rows.shape
+        kind, (messages, length) = np.dtype(self._order + np.dtype(name).str[1:]), self._rows.shape
         start = self._take(kind.itemsize, count)
         return np.ndarray((count, messages), kind, self._rows, start, (kind.itemsize, length))
 

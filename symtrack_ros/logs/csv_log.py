@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 
-from symtrack_ros import tables
+from symtrack_ros import headings, tables
 from symtrack_ros.assets import locate, shipped
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import ANY_CASE, Positive, Schema, read_yaml
@@ -18,23 +19,23 @@ from symtrack_ros.vehicles.state import STATE_COLUMNS
 _EULER, _RATE_COMMAND = ("roll", "pitch", "yaw"), ("thrust", "roll_rate", "pitch_rate", "yaw_rate")
 _INPUTS = tuple(f"u{index + 1}" for index in range(32))
 _STATE_UNITS = {
-    **dict.fromkeys(STATE_COLUMNS[flight.POSITION], tables.LENGTHS),
+    **dict.fromkeys(STATE_COLUMNS[flight.POSITION], headings.LENGTHS),
     **{key: {} for key in STATE_COLUMNS[flight.ATTITUDE]},
-    **dict.fromkeys(STATE_COLUMNS[flight.VELOCITY], tables.per_second(tables.LENGTHS)),
-    **dict.fromkeys(STATE_COLUMNS[flight.RATE], tables.per_second(tables.ANGLES)),
-    **dict.fromkeys(_EULER, tables.ANGLES),
+    **dict.fromkeys(STATE_COLUMNS[flight.VELOCITY], headings.per_second(headings.LENGTHS)),
+    **dict.fromkeys(STATE_COLUMNS[flight.RATE], headings.per_second(headings.ANGLES)),
+    **dict.fromkeys(_EULER, headings.ANGLES),
 }
 _UNITS = {
-    "t": tables.SECONDS,
+    "t": headings.SECONDS,
     **{prefix + key: units for prefix in ("", "ref_") for key, units in _STATE_UNITS.items()},
     **{key: {"n": 1.0, "nm": 1.0} for key in (*_INPUTS, _RATE_COMMAND[0])},
-    **dict.fromkeys(_RATE_COMMAND[1:], tables.per_second(tables.ANGLES)),
+    **dict.fromkeys(_RATE_COMMAND[1:], headings.per_second(headings.ANGLES)),
 }
 _ALIASES = {"time": "t", "timestamp": "t", "px": "x", "py": "y", "pz": "z"}
 
 
 class ColumnMapping(Schema):
-    columns: dict[str, str] = {}  # noqa: RUF012; our heading: the file's, after a - to negate it
+    columns: dict[str, str] = Field(default_factory=dict)  # our heading: the file's
     frame: Annotated[Literal["enu", "ned"], ANY_CASE] = "enu"
     full_signal: Positive | None = None  # u1, u2, … are motor outputs, from 0 to this
 
@@ -61,7 +62,7 @@ def _columns(
     """For each key that the table has: its column, and the factor to SI if a unit is named."""
     found, places = {}, list(map(_same, header))
     for ours, theirs in mapping.columns.items():
-        if not (meaning := tables.meaning(ours, _UNITS, _ALIASES)):
+        if not (meaning := headings.meaning(ours, _UNITS, _ALIASES)):
             raise SymtrackError(
                 f"the mapping's key {ours!r:.40} is unknown, or its unit is: the keys are t, "
                 f"{', '.join(_STATE_UNITS)}, those after ref_, u1 and so on, "
@@ -78,7 +79,7 @@ def _columns(
     for aliases in {}, _ALIASES:
         settled = set(found)
         for column, name in enumerate(header):
-            meaning = None if column in taken else tables.meaning(name, _UNITS, aliases)
+            meaning = None if column in taken else headings.meaning(name, _UNITS, aliases)
             if meaning and meaning[0] not in mapped | settled:
                 if meaning[0] in found:
                     raise SymtrackError(
@@ -95,7 +96,7 @@ def read_csv_log(path: Path, columns: str | None, needed: str) -> FlightLog:
     named = {_same(theirs.removeprefix("-")) for theirs in mapping.columns.values()}
 
     def fit(header: list[str]) -> int:
-        return sum(_same(n) in named or bool(tables.meaning(n, _UNITS, _ALIASES)) for n in header)
+        return sum(_same(n) in named or bool(headings.meaning(n, _UNITS, _ALIASES)) for n in header)
 
     header = max(table.headers, key=fit, default=[])
     found = _columns(table, header, mapping)
@@ -118,7 +119,7 @@ def read_csv_log(path: Path, columns: str | None, needed: str) -> FlightLog:
     for key, (_, factor) in found.items():
         values[key] *= factor or 1.0
         if factor is None and key.removeprefix("ref_") in _EULER:
-            tables.require_radians(path, key, values[key])
+            headings.require_radians(path, key, values[key])
     times = values.pop("t")
     if (step := Series(np.unique(times[np.isfinite(times)]), times).period()) >= 1 and not found[
         "t"

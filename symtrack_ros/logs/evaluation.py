@@ -16,7 +16,7 @@ from symtrack_ros.logs.topics import Choice
 
 MOST_LOGS = 10
 _MOST_EVENTS = 500
-Summary = dict[str, Any]  # of one log, as in metrics.json
+Summary = dict[str, Any]  # of one log: as in metrics.json, with its name and its setup
 
 
 class Window(NamedTuple):
@@ -86,7 +86,11 @@ def evaluate_all(
     summaries, drawings = map(list, zip(*results, strict=True))
     page = report.page(summaries, drawings)
     make_writable_folder(out)
-    write_json(out / "metrics.json", summaries[0] if len(paths) == 1 else {"logs": summaries})
+    # Without the paths in the setup, so that a flight that is repeated gives the same file.
+    stored = [{key: each[key] for key in each if key != "setup"} for each in summaries]
+    if len(paths) == 1:
+        del stored[0]["log"]
+    write_json(out / "metrics.json", stored[0] if len(paths) == 1 else {"logs": stored})
     with replacing(out / "report.html") as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")
     return summaries

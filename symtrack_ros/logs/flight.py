@@ -92,7 +92,7 @@ class FlightLog:
     notes: list[str] = dataclasses.field(default_factory=list)
     cut_short: bool = False
     setup: dict[str, Any] = dataclasses.field(default_factory=dict)  # by node
-    latency: Series = Series.empty(1)  # noqa: RUF009; s from odometry to its command
+    latency: Series = dataclasses.field(default_factory=lambda: Series.empty(1))  # s, of commands
 
     def during(self, times: Floats, *names: str) -> Mask:
         """Which times are in one of those phases."""
@@ -110,7 +110,7 @@ def known(values: Floats) -> Mask:
 
 
 def joined(parts: list[Floats]) -> Floats:
-    """Along the last axis. It empties the list as it goes, so that a long log is never held twice."""
+    """Along the last axis. It empties the list, so that a long log is never held twice."""
     end = sum(part.shape[-1] for part in parts)
     if end > MOST_SAMPLES:
         raise SymtrackError(f"the log is over the limit of {MOST_SAMPLES:,} samples")

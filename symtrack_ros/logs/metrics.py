@@ -37,15 +37,11 @@ class Errors(NamedTuple):
 def tracking_errors(log: FlightLog) -> Errors:
     times = log.state.times
     if not (covered := log.reference.covers(times)).any():
-        spans = [
-            f"{s.times[0]:.1f} to {s.times[-1]:.1f} s"
-            for s in (log.state, log.reference)
-            if len(s.times)
-        ]
+        if not len(given := log.reference.times):
+            raise SymtrackError(f"{log.name} has no position reference that was being followed")
         raise SymtrackError(
-            f"{log.name}: the odometry and the reference do not overlap in time ({', and '.join(spans)})"
-            if len(spans) > 1
-            else f"{log.name} has no position reference that was being followed"
+            f"{log.name}: the odometry ({times[0]:.1f} to {times[-1]:.1f} s) and the reference "
+            f"({given[0]:.1f} to {given[-1]:.1f} s) do not overlap in time"
         )
     offsets, sizes = np.empty((3, len(times))), np.empty((len(QUANTITIES), len(times)))
     with np.errstate(all="ignore"):
@@ -146,7 +142,7 @@ def _timing(name: str, seconds: Floats) -> Metrics:
 
 
 def _effort(log: FlightLog, chosen: Mask) -> Metrics:
-    """Saturation is a share of the commands. Chatter is a share of a thrust's mean, or of a limit."""
+    """Saturation is a share of the commands; chatter, of a thrust's mean or of a limit."""
     values = log.commands.values
     if not (log.channels and (pairs := _pairs(chosen := chosen & known(values))).any()):
         return {}

@@ -19,8 +19,8 @@ def bag_at(path: Path) -> Path:
     path = path.parent if path.name == "metadata.yaml" else path
     if not (path.is_dir() or FILE_NAME.fullmatch(path.name)):
         raise SymtrackError(
-            f"{path} is not a log: give a rosbag2 folder, an .mcap or .db3 file of one, a PX4 .ulg, "
-            "or a .csv" + ". Convert a ROS 1 bag with rosbags-convert" * (path.suffix == ".bag")
+            f"{path} is not a log: give a rosbag2 folder, .mcap or .db3, a PX4 .ulg, or a .csv"
+            + ". Convert a ROS 1 bag with rosbags-convert" * (path.suffix == ".bag")
         )
     return path / "bag" if (path / "bag").is_dir() else path  # as `symtrack fly` lays it out
 

@@ -1,5 +1,6 @@
 """Runs a bag's odometry and reference through a policy, beside the commands that were recorded."""
 
+import itertools
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,7 +49,7 @@ def _policy_for(log: FlightLog, given: str | None) -> tuple[Policy, str]:
 def replay(
     path: Path, policy_name: str | None = None, law: str | None = None, topics: Choice | None = None
 ) -> Replay:
-    """The estimator is told what the vehicle was really sent, so any policy sees the true history."""
+    """The estimator is told what the vehicle was really sent, which the motion answers."""
     if path.suffix.lower() in (".ulg", ".csv"):
         raise SymtrackError(f"{path} is not a bag, and only a bag holds all of a policy's inputs")
     bag = Bag(bag_at(path), topics or Choice(), wire.REFERENCE, actions=True)
@@ -72,7 +73,7 @@ def replay(
     flown = log.setup.get("controller", {}).get("parameters", {})
     tracker = Tracker(policy, law or flown.get("law", "network"), flown.get("yaw_gain", 0.0))
     wanted = np.array([(time, wire.wants_mission(told)) for time, _, told in bag.statuses()])
-    begins = [now[0] for before, now in zip(wanted, wanted[1:], strict=False) if now[1] > before[1]]
+    begins = [now[0] for before, now in itertools.pairwise(wanted) if now[1] > before[1]]
     restarts = set(np.searchsorted(asked.times, begins, "right").tolist())
     replayed = _commands(tracker, log, actions, asked, restarts)
     # Between missions the controller's commands are not flown.

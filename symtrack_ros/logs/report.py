@@ -1,7 +1,6 @@
 """One self-contained HTML page about one flight, or several side by side."""
 
 import html
-import json
 from collections.abc import Iterable, Sequence
 from importlib import resources
 from pathlib import Path
@@ -150,10 +149,10 @@ def _sections(summary: dict[str, Any], alone: bool) -> str:
         for key in keys
     )
     settings = [
-        [node, key, value if isinstance(value, str) else json.dumps(value)]
+        [node, f"{group} {key}".removeprefix("parameters"), str(value)]
         for node, told in setup.items()
         for group, values in told.items()
-        for key, value in (values.items() if isinstance(values, dict) else [(group, values)])
+        for key, value in (values.items() if isinstance(values, dict) else [("", values)])
     ]
     events = ([f"{event['time_s']:.2f}", event["text"][:300]] for event in summary["events"])
     return "".join(
@@ -172,7 +171,7 @@ def _sections(summary: dict[str, Any], alone: bool) -> str:
 def page(summaries: list[dict[str, Any]], drawings: list[dict[str, Any]]) -> str:
     first, alone = summaries[0], len(summaries) == 1
     start, end = first["window_s"]
-    scope = [f"phase {first['phase']}"] * bool(first["phase"])
+    scope = [f"phase {first['phase']}"] * bool(alone and first["phase"])
     scope += [f"{word} {x:g} s" for word, x in (("from", start), ("to", end)) if x is not None]
     tiles = "".join(
         f"<div><b>{factor * first[key]:.1f} {unit}</b>{label}</div>"
@@ -191,7 +190,9 @@ def page(summaries: list[dict[str, Any]], drawings: list[dict[str, Any]]) -> str
         notes="".join(notes),
         headline=f'<div class="tiles">{tiles}</div>'
         if alone
-        else _figures("Log", [(each["log"], each) for each in summaries]),
+        else _figures(
+            "Log", [(", ".join(filter(None, [x["log"], x["phase"]])), x) for x in summaries]
+        ),
         sections="".join(_sections(each, alone) for each in summaries),
         data=pydantic_core.to_json(drawings, inf_nan_mode="null").decode().replace("<", r"\u003c"),
         plotly=get_plotlyjs(),

@@ -5,6 +5,7 @@ The libraries need a bag's index and metadata, or lose the whole chunk that a cu
 
 import contextlib
 import io
+import os
 import re
 import shutil
 import sqlite3
@@ -17,7 +18,8 @@ from typing import IO, NamedTuple
 
 import lz4.frame
 import zstandard
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import read_at_most
@@ -51,6 +53,9 @@ class Storage:
             with tempfile.TemporaryDirectory() as scratch:
                 plain = _unpacked(file, Path(scratch))
                 read = self._mcap if plain.suffix.lower() == ".mcap" else self._sqlite
+                if plain != file and (torn := _torn_page(plain)):
+                    os.truncate(plain, plain.stat().st_size - torn)
+                    self._cut(file.name)
                 yield from read(plain, file.name)
 
     def _files_in(self, folder: Path) -> list[Path]:
@@ -112,7 +117,9 @@ class Storage:
 
     def _sqlite(self, path: Path, name: str) -> Iterator[Message]:
         read = False
-        options = "" if _journals(path) else "?immutable=1"
+        if journals := _journals(path):
+            self._cut(name)
+        options = "" if journals else "?immutable=1"
         with contextlib.closing(sqlite3.connect(path.resolve().as_uri() + options, uri=True)) as db:
             try:
                 db.execute("PRAGMA writable_schema = ON")  # or a short file is refused whole
@@ -126,8 +133,6 @@ class Storage:
                 if not read and len(self._files) == 1:
                     raise SymtrackError(f"{name} is damaged or is not a bag: {error}") from None
                 self._cut(name)
-        if _journals(path):
-            self._cut(name)
 
 
 def plain_message(data: bytes) -> bytes:
@@ -153,10 +158,19 @@ def _unpacked(file: Path, scratch: Path) -> Path:
         with zstandard.open(file) as packed, (scratch / file.stem).open("wb") as plain:
             plain.writelines(_pieces(packed))
         return scratch / file.stem
-    if journals := _journals(file):
-        for each in file, *journals:
+    if file.suffix.lower() == ".db3" and (_journals(file) or _torn_page(file)):
+        for each in file, *_journals(file):
             shutil.copyfile(each, scratch / each.name)
-    return scratch / file.name if journals else file
+        return scratch / file.name
+    return file
+
+
+def _torn_page(database: Path) -> int:
+    """Bytes after the last whole page. SQLite would fill them up with zeros, and read those."""
+    with database.open("rb") as file:
+        header = file.read(18)
+    size = int.from_bytes(header[16:], "big") if header.startswith(b"SQLite format 3") else 0
+    return database.stat().st_size % (1 << 16 if size == 1 else size or 1)
 
 
 def _pieces(stream: IO[bytes]) -> Iterator[bytes]:

@@ -85,7 +85,7 @@ def read_ulog(path: Path) -> FlightLog:
     if not len(state.times):
         raise SymtrackError(f"{path} has no vehicle_local_position, so no flight to measure")
     for flag, name in ("xy_valid", "horizontal position"), ("z_valid", "height"):
-        valid = topics.series({"vehicle_local_position": [flag]}).values.all(axis=0)
+        valid = topics.series({"vehicle_local_position": [flag]}).values.ravel() > 0
         if len(valid) and not valid.any():
             raise SymtrackError(
                 f"{path}: the {name} is never valid (vehicle_local_position.{flag}), "

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from symtrack_ros import tables
+from symtrack_ros import headings
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import validate
 from symtrack_ros.planning.curves import TERMS, Curve
@@ -34,14 +34,14 @@ _VECTORS = {
     "attitude": ("qx", "qy", "qz", "qw"),
 }
 _UNITS: dict[str, dict[str, float]] = {
-    **dict.fromkeys([*_VECTORS["position"], "corridor"], tables.LENGTHS),
-    **dict.fromkeys(["time", "hold"], tables.SECONDS),
-    **dict.fromkeys(["yaw", "pitch", "roll"], tables.ANGLES),
+    **dict.fromkeys([*_VECTORS["position"], "corridor"], headings.LENGTHS),
+    **dict.fromkeys(["time", "hold"], headings.SECONDS),
+    **dict.fromkeys(["yaw", "pitch", "roll"], headings.ANGLES),
     **{key: {"m/s": 1.0} for key in _VECTORS["velocity"]},
     **{key: {"m/s2": 1.0, "m/s²": 1.0} for key in _VECTORS["acceleration"]},
     **{key: {"m/s3": 1.0, "m/s³": 1.0} for key in _VECTORS["jerk"]},
     **{key: {} for key in _VECTORS["attitude"]},
-    "yaw_rate": tables.per_second(tables.ANGLES),
+    "yaw_rate": headings.per_second(headings.ANGLES),
 }
 _AXES = {"x", "y", "z", "px", "py", "pz"}
 _ALIASES = {"t": "time", "timestamp": "time", "psi": "yaw", "px": "x", "py": "y", "pz": "z"}
@@ -63,9 +63,9 @@ def read_path(path: Path) -> list[Waypoint] | Curve:
 
 def _meaning(table: Table, name: str) -> tuple[str, float | None]:
     """A heading's key, or "" for a label; and the factor from any unit that it names to SI."""
-    if found := tables.meaning(name, _UNITS, _ALIASES):
+    if found := headings.meaning(name, _UNITS, _ALIASES):
         return found
-    if set(tables.words(name)) <= _LABELS | {"pos", "position"}:
+    if set(headings.words(name)) <= _LABELS | {"pos", "position"}:
         return "", None
     raise SymtrackError(
         f"{table.path}: the column {name!r:.40} is unknown, or its unit is. "
@@ -74,7 +74,7 @@ def _meaning(table: Table, name: str) -> tuple[str, float | None]:
 
 
 def _waypoints(table: Table, used: list[int]) -> list[Waypoint]:
-    headers = [h for h in table.headers if sum(bool(_AXES & set(tables.words(n))) for n in h) > 1]
+    headers = [h for h in table.headers if sum(bool(_AXES & set(headings.words(n))) for n in h) > 1]
     if headers:
         names = [headers[0][c] if c < len(headers[0]) else "" for c in used]
     elif len(used) == 3 and not table.has_headings:
@@ -99,8 +99,8 @@ def _waypoints(table: Table, used: list[int]) -> list[Waypoint]:
             len(values) > 1
         )
     for key, angles, factor in zip(keys, values.T, factors, strict=True):
-        if _UNITS[key] is tables.ANGLES and factor is None:
-            tables.require_radians(table.path, key, angles)
+        if _UNITS[key] is headings.ANGLES and factor is None:
+            headings.require_radians(table.path, key, angles)
     waypoints = []
     for index, row in enumerate(values.tolist()):
         given: dict[str, Any] = {key: x for key, x in zip(keys, row, strict=True) if x == x}

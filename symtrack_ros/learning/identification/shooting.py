@@ -104,7 +104,7 @@ class Shooting:
     def linearised(
         self, spreads: Floats, starts: Floats, windows: Windows
     ) -> tuple[Floats, Floats]:
-        """(windows, STEPS, 12), and that with an axis of variables. A runaway's are large and flat."""
+        """(windows, STEPS, 12), and its slope in each variable. A runaway's are large and flat."""
         variables = np.vstack([np.tile(spreads[:, None], windows.size), starts.T])
         misfits, slopes = [], []
         for first in range(0, windows.size, _BATCH):

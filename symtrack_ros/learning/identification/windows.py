@@ -51,16 +51,20 @@ def cut(log: FlightLog, commands: Floats, period: float, turns: bool) -> Windows
     # A command holds until the next, so a long silence may hide any.
     last = np.searchsorted(sent.times, grid, "right") - 1
     silence = np.append(np.diff(sent.times), np.inf)[last]
-    whole = (silence <= max(2.5 * sent.period(), 0.025)) & (last >= 0) & log.during(grid, *AIRBORNE)
-    whole = whole.all(axis=0) & state.covers(grid).all(axis=0)
+    heard = (silence <= max(2.5 * sent.period(), 0.025)) & (last >= 0) & log.during(grid, *AIRBORNE)
+    whole = np.logical_and.reduce(heard & state.covers(grid))
     if whole.sum() < FEWEST:
         raise SymtrackError(
             f"{log.name} has {whole.sum() * STEPS * period:.1f} s of unbroken commands and "
             f"odometry in free flight, and identification needs {FEWEST * STEPS * period:.0f} s"
         )
     impulse = np.cumsum(sent.values[:, :-1] * np.diff(sent.times), axis=1)
-    impulse = sent._replace(values=np.pad(impulse, ((0, 0), (1, 0))))
-    means = np.diff(impulse.at(grid[:, whole]), axis=1).swapaxes(0, 1) / period
+    means = (
+        np.diff(
+            sent._replace(values=np.pad(impulse, ((0, 0), (1, 0)))).at(grid[:, whole]), axis=1
+        ).swapaxes(0, 1)
+        / period
+    )
     chosen = _liveliest(means)
     grid, means = grid[:, whole][:, chosen], means[..., chosen]
 
