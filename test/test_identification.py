@@ -135,7 +135,7 @@ def test_motor_signals_in_another_order_never_shorten_the_delay(excited):
     )
     log = dataclasses.replace(excited, commands=on_board, signals=True)
     with pytest.raises(SymtrackError, match="rotors' order"):
-        identify(dataclasses.replace(log, state=log.state.where(np.arange(700, 1900))), prior)
+        identify(log, prior)
     log.rotor_positions = np.array([rotor.position[:2] for rotor in prior.rotors])[order] * 7
     fitted = identify(log, prior).vehicle
     assert (fitted.mass, fitted.delay) == (prior.mass, prior.delay)

@@ -86,7 +86,7 @@ def test_each_node_is_killed_in_mid_flight(tmp_path):
     def without(name):
         def kill(processes):
             processes[name].kill()
-            killed_at[name] = time.monotonic()  # the supervisor's clock
+            killed_at[name] = time.time()
 
         return in_flight(tmp_path, name, kill)
 

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.signal import lfilter
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import validate
 from symtrack_ros.learning.identification.search import Search
 from symtrack_ros.learning.identification.shooting import Fit, Shooting
 from symtrack_ros.learning.identification.unknowns import Dynamics, RigidBody, Rotorcraft, Unknown
-from symtrack_ros.learning.identification.windows import BLOCK, STEPS, Windows, cut
+from symtrack_ros.learning.identification.windows import BLOCK, MARGIN, STEPS, WARMING, Windows, cut
 from symtrack_ros.logs.flight import FlightLog, Floats
 from symtrack_ros.vehicles import Multirotor, Vehicle
 from symtrack_ros.vehicles.actions import ACTIONS
@@ -71,6 +72,25 @@ def _require_hover(log: FlightLog, vehicle: Vehicle, windows: Windows) -> None:
         )
 
 
+def _require_rotor_order(log: FlightLog, vehicle: Multirotor, windows: Windows) -> None:
+    """Rotors that were mixed up turn the body about another axis than asked, or the other way."""
+    decay = np.exp(-Rotorcraft.period / (vehicle.motor_time_constant + vehicle.delay + 1e-3))
+    torques = np.einsum("ac,tcw->taw", vehicle.allocation()[1:], windows.commands)
+    lagged = lfilter([1 - decay], [1, -decay], torques - torques[:1], axis=0)
+    series = np.concatenate([np.cumsum(lagged, axis=0)[MARGIN:][:WARMING], windows.rates], axis=1)
+    changes = series[5:] - series[:-5]
+    changes = (changes - changes.mean(axis=0)).swapaxes(0, 1).reshape(6, -1)
+    units = changes / (np.linalg.norm(changes, axis=1, keepdims=True) + 1e-9)
+    for axis, likeness in enumerate(units[:3] @ units[3:].T):
+        if likeness[axis] < 0.1 and np.abs(likeness).max() > 0.7:
+            turned = int(np.abs(likeness).argmax())
+            raise SymtrackError(
+                f"in {log.name}, a torque about {'xyz'[axis]} turns the body about "
+                f"{'-' * bool(likeness[turned] < 0)}{'xyz'[turned]}: check the rotors' order and "
+                "spin in the vehicle file, and the log's frames"
+            )
+
+
 def identify(log: FlightLog, vehicle: Vehicle, keep: Collection[str] = ()) -> Identification:
     """`keep` names keys of the file, or unknowns, that must not change."""
     dynamics, commands = _commands(log, vehicle, "mass" in keep)
@@ -83,6 +103,8 @@ def identify(log: FlightLog, vehicle: Vehicle, keep: Collection[str] = ()) -> Id
         kept["delay"] = "motor outputs come after most of it"
     windows = cut(log, commands, dynamics.period, vehicle.turns)
     _require_hover(log, vehicle, windows)
+    if isinstance(vehicle, Multirotor) and "torque_per_thrust" in {u.name for u in unknowns}:
+        _require_rotor_order(log, vehicle, windows)
     blocks = np.arange(windows.size) // BLOCK
     fitted, held_out = (windows.take(np.flatnonzero((blocks % 4 == 1) == x)) for x in (False, True))
 
