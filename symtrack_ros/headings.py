@@ -22,7 +22,7 @@ def per_second(units: Units) -> dict[str, float]:
 
 
 def words(heading: str) -> list[str]:
-    return [word for word in re.split(r"[\s_()\[\]#.^]+", heading.lower()) if word]
+    return [word for word in re.split(r"[\s_()\[\]#.^]+", heading.lower()) if word.strip("-")]
 
 
 def meaning(
