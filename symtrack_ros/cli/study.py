@@ -6,24 +6,40 @@ from pathlib import Path
 from typing import Any
 
 MOST_SEEDS, MOST_STEPS = 1000, 1_000_000
+_ONLY_FOR = {
+    "references": ["paper"],
+    **{option: ["paper", "time-reversal"] for option in ("steps", "scheduler")},
+    **{option: ["time-reversal"] for option in ("preset", "reduction", "tsda")},
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "name",
-        choices=["paper", "faults"],
-        help="paper: reduced against unreduced, by PPO. faults: the supervisor under each fault",
+        choices=["paper", "time-reversal", "faults"],
+        help="paper: reduced against unreduced, by PPO. time-reversal: SAC with and without "
+        "reversed transitions. faults: the supervisor under each fault",
     )
     parser.add_argument(
         "--task",
         help="paper: particle, astrobee, quadrotor or a vehicle file. "
+        "time-reversal: those, manipulator-3-over, cartpole, gym:ID and more. "
         "faults: a policy of rates; by default both that ship",
     )
     parser.add_argument("--seeds", type=int, metavar="N", help="default: 5; for faults, 50 each")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument("--variants", nargs="+", metavar="NAME", help="default: all")
     parser.add_argument("--references", choices=["random", "planned"], help="to train on")
-    parser.add_argument("--steps", type=int, metavar="N", help="PPO's rollouts, of 8,192 steps")
+    parser.add_argument(
+        "--steps", type=int, metavar="N", help="PPO's rollouts, of 8,192 steps; SAC's transitions"
+    )
+    parser.add_argument("--preset", choices=["small", "paper"], help="SAC's sizes; default: small")
+    parser.add_argument(
+        "--reduction", metavar="NAME", help="for SAC on a vehicle; default: reduced"
+    )
+    parser.add_argument(
+        "--tsda", choices=["auto", "force"], help="force: even where reversal is not feasible"
+    )
     parser.add_argument(
         "--scheduler", default="", metavar="ADDRESS", help="a Dask scheduler; default: run here"
     )
@@ -35,11 +51,21 @@ def run(args: argparse.Namespace) -> None:
     for option, most in ("seeds", MOST_SEEDS), ("steps", MOST_STEPS):
         if getattr(args, option) is not None and not 1 <= getattr(args, option) <= most:
             raise SymtrackError(f"--{option} must be from 1 to {most}")
+    for option, names in _ONLY_FOR.items():
+        if getattr(args, option) and args.name not in names:
+            raise SymtrackError(f"--{option} is only for the study {' or '.join(names)}")
     if args.name == "faults":
         return _faults(args)
     if not args.task:
-        raise SymtrackError("the paper's study needs a --task")
+        raise SymtrackError("this study needs a --task")
     require_modules("jax", "onnx", "matplotlib", extra="train")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, which saves each run
+    print("Training; the same command resumes after an interruption", flush=True)
+    options = {key: getattr(args, key) for key in ("variants", "steps", "scheduler")}
+    (_paper if args.name == "paper" else _time_reversal)(args, options)
+
+
+def _paper(args: argparse.Namespace, options: dict[str, Any]) -> None:
     from symtrack_ros.studies.paper import study
 
     def announce(name: str, record: dict[str, Any]) -> None:
@@ -48,18 +74,29 @@ def run(args: argparse.Namespace) -> None:
             f"{name}: {100 * row['position_mean_m']:.2f} cm in {row['seconds']:.0f} s", flush=True
         )
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, which saves each run
-    options = {key: getattr(args, key) for key in ("variants", "references", "steps", "scheduler")}
-    print("Training; the same command resumes after an interruption", flush=True)
-    print(study(args.task, args.seeds or 5, args.out, on_done=announce, **options))
+    options |= {"references": args.references, "on_done": announce}
+    print(study(args.task, args.seeds or 5, args.out, **options))
     print(f"Wrote results.json, table.md, learning.png, errors.png and runs/ in {args.out}")
 
 
-def _faults(args: argparse.Namespace) -> None:
-    from symtrack_ros.errors import SymtrackError, require_modules
+def _time_reversal(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    from symtrack_ros.interop.benchmarks import find_benchmark
+    from symtrack_ros.studies.time_reversal import study
 
-    if args.references or args.steps or args.scheduler:
-        raise SymtrackError("--references, --steps and --scheduler are for the paper's study")
+    def announce(name: str, record: dict[str, Any]) -> None:
+        row = record["row"]
+        solved = f"solved at {row['steps_to_solve']}" if row["steps_to_solve"] else "not solved"
+        print(f"{name}: return {row['return']:.0f}, {solved}, {row['seconds']:.0f} s", flush=True)
+
+    benchmark = find_benchmark(args.task, args.preset or "small", args.reduction)
+    options |= {"tsda": args.tsda or "auto", "on_note": print, "on_done": announce}
+    print(study(benchmark, args.seeds or 5, args.out, **options))
+    print(f"Wrote results.json, feasibility.json, table.md, learning.png and runs/ in {args.out}")
+
+
+def _faults(args: argparse.Namespace) -> None:
+    from symtrack_ros.errors import require_modules
+
     require_modules("pybullet", "pymavlink", "matplotlib", extra="sim")
     from symtrack_ros.studies.faults import study
 

@@ -16,7 +16,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--action", choices=["rotors", "rates"], help="for a multirotor; default: rotors"
     )
-    group.add_argument("--learner", choices=["gradient", "ppo"], help="of the tracking MDP")
+    group.add_argument("--learner", choices=["gradient", "ppo", "sac"], help="of the tracking MDP")
+    group.add_argument(
+        "--tsda",
+        choices=["auto", "force", "off"],
+        help="sac also learns from reversed transitions; default: auto, if they are feasible",
+    )
     group.add_argument("--reduction", metavar="NAME", help="of that MDP; default: reduced")
     group.add_argument("--references", choices=["planned", "random"], help="default: planned")
     group.add_argument("--seed", type=int, metavar="N", help="default: 0")
@@ -65,7 +70,13 @@ def run(args: argparse.Namespace) -> None:
 
         try:
             results = trainer.train(
-                vehicle, args.out, settings, force=args.force, on_step=show, should_stop=stop.is_set
+                vehicle,
+                args.out,
+                settings,
+                force=args.force,
+                on_step=show,
+                should_stop=stop.is_set,
+                on_note=print,
             )
         except trainer.Interrupted as stopped:
             print(f"symtrack train: {stopped}", file=sys.stderr)

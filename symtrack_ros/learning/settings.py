@@ -7,19 +7,26 @@ from pydantic import Field
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import Schema
 from symtrack_ros.symmetry.catalog import find_reduction
+from symtrack_ros.symmetry.reversal import Tsda
 from symtrack_ros.vehicles import Multirotor, Vehicle
 from symtrack_ros.vehicles.actions import command_channels
 
 # Steps, vehicles and hidden units. The empty name is the multirotor recipe.
-_SIZES = {"": (300, 64, 32), "gradient": (600, 64, 32), "ppo": (1000, 256, 64)}
-MDP_ONLY = {"learner", "reduction", "references"}
+_SIZES = {
+    "": (300, 64, 32),
+    "gradient": (600, 64, 32),
+    "ppo": (1000, 256, 64),
+    "sac": (1000, 20, 64),
+}
+MDP_ONLY = {"learner", "reduction", "references", "tsda"}
 
 
 class Settings(Schema):
     """A zero or an empty name is a default that depends on the vehicle: see `for_vehicle`."""
 
     action: str = Field("", description="rates for an autopilot; by default the vehicle's inputs")
-    learner: Literal["", "gradient", "ppo"] = Field("", description="gradient or ppo")
+    learner: Literal["", "gradient", "ppo", "sac"] = Field("", description="gradient, ppo or sac")
+    tsda: Literal["", Tsda] = Field("", description="for sac: auto, force or off")
     reduction: str = Field("", description="reduced, unreduced, or another that the vehicle has")
     references: Literal["", "planned", "random"] = Field("", description="planned or random")
     seed: int = Field(0, ge=0, lt=2**32, description="the first random seed")
@@ -39,6 +46,8 @@ class Settings(Schema):
         """With every default filled in. `learner` stays empty only for the multirotor recipe."""
         chosen: dict[str, object] = {"action": self.action or vehicle.action}
         command_channels(vehicle, self.action or vehicle.action)
+        if self.tsda and self.learner != "sac":
+            raise SymtrackError("TSDA needs a replay buffer: choose the learner sac")
         learner = ""
         if not isinstance(vehicle, Multirotor) or any(getattr(self, key) for key in MDP_ONLY):
             learner, reduction = self.learner or "gradient", self.reduction or "reduced"

@@ -80,6 +80,7 @@ def train(
     force: bool = False,
     on_step: Callable[[Report], None] = lambda report: None,
     should_stop: Callable[[], bool] = lambda: False,
+    on_note: Callable[[str], None] = lambda note: None,
 ) -> list[Trained]:
     """Train a policy and its geometric fallback, resuming from `out`'s checkpoint if there is one.
 
@@ -90,7 +91,7 @@ def train(
     paths = _prepare_paths(out, settings, force)
     # BLAS threads on tiny matrices would only take the cores from the two laws.
     with ThreadPoolExecutor() as pool, threadpool_limits(1):
-        run = _begin(vehicle, settings, pool)
+        run = _begin(vehicle, settings, pool, on_note)
         _resume(run, checkpoint_path(out), force)
         optimise(run, checkpoint_path(out), on_step, should_stop)
         outcomes = zip(settings.each_seed(), run.evaluate(), paths, strict=True)
@@ -116,10 +117,12 @@ def train(
     return results
 
 
-def _begin(vehicle: Vehicle, settings: Settings, pool: Executor) -> Run:
+def _begin(
+    vehicle: Vehicle, settings: Settings, pool: Executor, on_note: Callable[[str], None]
+) -> Run:
     if isinstance(vehicle, Multirotor) and not settings.learner:
         return RecipeRun(vehicle, settings, pool)
-    return MdpRun(Program(learner_for(vehicle, settings)), settings.each_seed(), pool)
+    return MdpRun(Program(learner_for(vehicle, settings, on_note)), settings.each_seed(), pool)
 
 
 def _prepare_paths(out: Path, settings: Settings, force: bool) -> list[Path]:

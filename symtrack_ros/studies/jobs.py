@@ -21,7 +21,7 @@ class Outcome(NamedTuple):
     """Plain data, so that it travels from a worker that shares no disk with us."""
 
     record: dict[str, Any]
-    policy: bytes
+    policy: bytes  # empty if the job has no policy file
 
 
 # A job is given a checkpoint's path, and a function that says whether to stop.
@@ -92,8 +92,9 @@ def complete(
                 if error and scheduler:
                     raise SymtrackError(f"a Dask worker failed on {name}: {error!r}") from error
                 record, policy = future.result()
-                with replacing(runs / f"{name}.onnx") as scratch:
-                    scratch.write_bytes(policy)
+                if policy:
+                    with replacing(runs / f"{name}.onnx") as scratch:
+                        scratch.write_bytes(policy)
                 write_json(runs / f"{name}.json", record)
                 (runs / f"{name}.checkpoint.npz").unlink(missing_ok=True)
                 on_done(name, record)
@@ -102,3 +103,23 @@ def complete(
             for future in futures:
                 future.cancel()
     return [_read(path) for path in sorted(runs.glob("[!.]*.json"))]
+
+
+def choose(variants: list[str] | None, known: list[str]) -> list[str]:
+    """Those that were asked for, in the order of `known`; by default all."""
+    if unknown := set(variants or ()) - set(known):
+        raise SymtrackError(f"no variant '{unknown.pop():.60}': choose from {', '.join(known)}")
+    return [variant for variant in known if variant in (variants or known)]
+
+
+def write_rows(records: list[dict[str, Any]], known: list[str], out: Path) -> None:
+    """Sort `records` by variant and seed, and write their rows."""
+    order = list(dict.fromkeys(known + [record["row"]["variant"] for record in records]))
+    records.sort(key=lambda record: (order.index(record["row"]["variant"]), record["row"]["seed"]))
+    write_json(out / "results.json", [record["row"] for record in records])
+
+
+def write_table(table: str, out: Path) -> str:
+    with replacing(out / "table.md") as scratch:
+        scratch.write_text(table, encoding="utf-8")
+    return table

@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from symtrack_ros.errors import SymtrackError
-from symtrack_ros.files import replacing, write_json
 from symtrack_ros.learning import trainer
 from symtrack_ros.learning.mdp.environment import Environment
 from symtrack_ros.learning.mdp.flights import Flights
@@ -21,7 +19,6 @@ from symtrack_ros.learning.mdp.run import ROUND, MdpRun, Program
 from symtrack_ros.learning.mdp.task import References, Task
 from symtrack_ros.studies import jobs
 from symtrack_ros.symmetry.catalog import reductions_of
-from symtrack_ros.vehicles import Vehicle
 
 SETTINGS = {
     # Nearly all of its error is in the first seconds, which a short lookahead would rush.
@@ -65,8 +62,7 @@ def _train(
     checkpoint: Path,
     should_stop: Callable[[], bool],
 ) -> jobs.Outcome:
-    """The vehicle travels as its file's keys, as a worker may have yet to load its plug-in."""
-    task = Task(Vehicle.model_validate(vehicle), *rest_of_task)
+    task = Task.of(vehicle, rest_of_task)
     program = _program(task, variant, settings)
     with ThreadPoolExecutor(1) as pool, tempfile.TemporaryDirectory() as folder:
         run, policy = MdpRun(program, range(seed, seed + 1), pool), Path(folder, "policy.onnx")
@@ -119,8 +115,7 @@ def study(
     """Train what `out` lacks; write results.json, the table and the plots; return the table."""
     task = find_task(task_name, references)
     known = list(reductions_of(task.vehicle))
-    if unknown := set(variants or ()) - set(known):
-        raise SymtrackError(f"no variant '{unknown.pop():.60}': choose from {', '.join(known)}")
+    chosen = jobs.choose(variants, known)
     settings = SETTINGS.get(task_name.lower(), PpoSettings())
     settings = settings._replace(steps=steps or settings.steps)
     vehicle = task.vehicle.model_dump()
@@ -129,8 +124,7 @@ def study(
             _train, vehicle, task[1:], variant, settings, seed
         )
         for seed in range(seeds)
-        for variant in known
-        if variant in (variants or known)
+        for variant in chosen
     }
     identity = {
         "study": "paper",
@@ -140,14 +134,10 @@ def study(
         **settings._asdict(),
     }
     records = jobs.complete(todo, identity, out, scheduler, on_done)
-    order = list(dict.fromkeys(known + [record["row"]["variant"] for record in records]))
-    records.sort(key=lambda record: (order.index(record["row"]["variant"]), record["row"]["seed"]))
-    write_json(out / "results.json", [record["row"] for record in records])
+    jobs.write_rows(records, known, out)
 
     from symtrack_ros.studies import paper_report  # workers need no matplotlib
 
-    table = paper_report.table(records, task.vehicle.turns)
-    with replacing(out / "table.md") as scratch:
-        scratch.write_text(table, encoding="utf-8")
+    table = jobs.write_table(paper_report.table(records, task.vehicle.turns), out)
     paper_report.draw(records, task, out)
     return table

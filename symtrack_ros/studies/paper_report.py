@@ -1,5 +1,6 @@
 """The tracking paper's Table 1 and Figure 2, from a study's records."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ _ERRORS = {
 }
 
 
-def _by_variant(records: Records) -> dict[str, Records]:
+def by_variant(records: Records) -> dict[str, Records]:
     groups: dict[str, Records] = {}
     for record in records:
         groups.setdefault(record["row"]["variant"], []).append(record)
@@ -58,10 +59,15 @@ def _cell(values: list[float | None], factor: float) -> str:
 def table(records: Records, turns: bool) -> str:
     """Markdown: the mean and standard deviation over the seeds."""
     columns = _TRANSLATION + _ROTATION * turns + _TRAINING
-    lines = [["Variant", *(heading for heading, _, _ in columns)], ["---"] * (1 + len(columns))]
-    for variant, group in _by_variant(records).items():
+    lines = []
+    for variant, group in by_variant(records).items():
         cells = (_cell([each["row"][key] for each in group], factor) for _, key, factor in columns)
         lines.append([variant, *cells])
+    return markdown(["Variant", *(heading for heading, _, _ in columns)], lines)
+
+
+def markdown(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = headings, ["---"] * len(headings), *rows
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
@@ -70,7 +76,7 @@ def _panels(records: Records, title: str, along: str, label: str, keys: dict[str
     figure = Figure(figsize=(11, 1 + 1.6 * len(keys)), layout="constrained")
     figure.suptitle(title, parse_math=False)
     for axes, key in zip(figure.subplots(len(keys) // 2, 2).flat, keys, strict=True):
-        for variant, group in _by_variant(records).items():
+        for variant, group in by_variant(records).items():
             x, values = group[0]["curves"][along], np.array([r["curves"][key] for r in group])
             axes.plot(x, values.mean(axis=0), label=variant)
             axes.fill_between(x, values.min(axis=0), values.max(axis=0), alpha=0.2)

@@ -1,7 +1,7 @@
 """A dense tanh network, as actor and as critic, and its optimiser."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -28,11 +28,11 @@ def random_layers(key: Array, sizes: Sequence[int], output_gain: float) -> Layer
     ]
 
 
-def forward(layers: Layers, inputs: Array) -> Array:
+def forward(layers: Layers, inputs: Array, unit: Callable[[Array], Array] = tanh) -> Array:
     """(inputs, samples) to (outputs, samples): the order in which XLA's products are fastest."""
     *hidden, last = layers
     for layer in hidden:
-        inputs = tanh(layer[:, :-1] @ inputs + layer[:, -1:])
+        inputs = unit(layer[:, :-1] @ inputs + layer[:, -1:])
     return last[:, :-1] @ inputs + last[:, -1:]
 
 

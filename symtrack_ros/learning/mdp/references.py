@@ -44,6 +44,11 @@ class Curve(NamedTuple):
     def delayed(self, time: Scalar) -> Curve:
         return self._replace(phase=self.phase - self.frequency * time)
 
+    def mirrored(self, time: Scalar) -> Curve:
+        """The same motion backwards, which passes the same pose at `time`."""
+        phase = self.phase + self.frequency * (2 * time)
+        return Curve(self.amplitude, self.rate * -1.0, self.frequency * -1.0, phase)
+
     def _waves(self, amplitude: Vec3, time: Scalar, orders: int) -> list[Vec3]:
         angle = self.phase + self.frequency * time
         sin, cos = Vec3(*map(jnp.sin, angle)), Vec3(*map(jnp.cos, angle))

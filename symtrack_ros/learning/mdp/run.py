@@ -19,8 +19,11 @@ from symtrack_ros.learning.mdp.gradient import Gradient, GradientSettings
 from symtrack_ros.learning.mdp.network import Layers, forward
 from symtrack_ros.learning.mdp.ppo import Ppo, PpoSettings
 from symtrack_ros.learning.mdp.task import default_task
+from symtrack_ros.learning.offpolicy.tracking import Tracking
+from symtrack_ros.learning.offpolicy.vehicle_learner import SacSizes, VehicleSac
 from symtrack_ros.learning.settings import Settings
 from symtrack_ros.symmetry.check import check_reduction
+from symtrack_ros.symmetry.reversal import decide
 from symtrack_ros.vehicles import Vehicle
 
 ROUND = 20  # learner's steps in one compiled call, between evaluations
@@ -45,11 +48,18 @@ class Learner(Protocol):
     def actor(self, progress: Any) -> Layers: ...
 
 
-def learner_for(vehicle: Vehicle, settings: Settings) -> Learner:
+def learner_for(
+    vehicle: Vehicle, settings: Settings, on_note: Callable[[str], None] = lambda note: None
+) -> Learner:
     """`settings` have their defaults filled in."""
     task = default_task(vehicle, settings.references or "planned")
-    environment = Environment(task, settings.reduction)
     sizes = settings.steps, settings.vehicles, (settings.hidden,) * 2
+    if settings.learner == "sac":
+        problem = Tracking(task, settings.reduction)
+        tsda, note = decide(settings.tsda or "auto", problem.feasibility())
+        on_note(note)
+        return VehicleSac(problem, SacSizes(*sizes, tsda))
+    environment = Environment(task, settings.reduction)
     if settings.learner == "ppo":
         return Ppo(environment, PpoSettings(*sizes))
     return Gradient(environment, GradientSettings(*sizes))

@@ -1,7 +1,7 @@
 """A tracking control problem (Definition 6 of the tracking paper), with its starts and ranges."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -55,6 +55,11 @@ class Task(NamedTuple):
     response_time: float  # s in which a typical error can be corrected
     noise: float = 0.0  # of the odometry, over motion capture's
     mismatch: float = 0.0  # each input is up to this much stronger or weaker than the file says
+
+    @staticmethod
+    def of(vehicle: dict[str, Any], rest: tuple[Any, ...]) -> "Task":
+        """A vehicle travels as its file's keys, as a worker may have yet to load its plug-in."""
+        return Task(Vehicle.model_validate(vehicle), *rest)
 
     @property
     def steps(self) -> int:

@@ -1,0 +1,97 @@
+"""Tasks of dm_control's suite as worlds for our off-policy learners, from states or from pixels."""
+
+import ctypes.util
+import functools
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symtrack_ros.errors import SymtrackError, require_modules
+from symtrack_ros.geometry import Array
+from symtrack_ros.learning.offpolicy.hosted import Step
+from symtrack_ros.symmetry.reversal import Reversal, negating
+
+
+class Camera(NamedTuple):
+    pixels: int = 84  # along each side
+    effects: bool = True  # shadows and reflections, which take most of the time without a GPU
+
+
+@functools.cache
+def _suite() -> Any:
+    """dm_control chooses how to render when it is imported, and by default wants a display."""
+    require_modules("dm_control", extra="control")
+    found = [name.lower() for name in ("EGL", "OSMesa") if ctypes.util.find_library(name)]
+    os.environ.setdefault("MUJOCO_GL", [*found, "off"][0])
+    from dm_control import suite
+
+    return suite
+
+
+class ControlSuiteWorld:
+    """`friction` multiplies the joints' damping. Each action is held for `repeat` steps.
+
+    The task's observation must end in its velocities, and its actions must be within ±1.
+    """
+
+    def __init__(
+        self,
+        domain: str,
+        task: str,
+        friction: float = 1.0,
+        repeat: int = 1,
+        camera: Camera | None = None,
+    ) -> None:
+        self._env, self._repeat, self._camera = _suite().load(domain, task), repeat, camera
+        self.physics = self._env.physics
+        self.physics.model.dof_damping[:] *= friction
+        if camera and not camera.effects:
+            self.physics.model.light_castshadow[:] = self.physics.model.mat_reflectance[:] = 0
+        self._scratch = self.physics.copy(share_model=True)
+        self.actions: int = self.physics.model.nu
+        momenta = range(-self.physics.model.nv, 0)
+        self.reversal: Reversal | None = negating(len(self.state()), momenta)
+        self.turn_back: Callable[[], None] | None = functools.partial(_turn_back, self.physics)
+
+    def reset(self, seed: int) -> None:
+        self._env.task.random.seed(seed)
+        self._env.reset()
+
+    def _reward_back(self, action: Array) -> float:
+        """The task's own reward for arriving, under `action`, in the conjugate of this state."""
+        now, scratch = self.physics.data, self._scratch.data
+        scratch.qpos[:], scratch.qvel[:], scratch.ctrl[:] = now.qpos, now.qvel, action
+        _turn_back(self._scratch)
+        return self._env.task.get_reward(self._scratch)
+
+    def step(self, action: Array, reverse: bool = False) -> Step:
+        reward = reversed_reward = 0.0
+        for _ in range(self._repeat):
+            reversed_reward += self._reward_back(action) if reverse else 0.0
+            result = self._env.step(action)
+            reward += result.reward
+            if result.last():
+                break
+        terminated = result.discount == 0
+        return Step(reward, terminated, result.last() and not terminated, reversed_reward)
+
+    def state(self) -> Array:
+        parts = self._env.task.get_observation(self.physics).values()
+        return np.concatenate([*parts], axis=None, dtype=np.float32)
+
+    def observe(self) -> Array:
+        if not self._camera:
+            return self.state()
+        try:
+            return self.physics.render(self._camera.pixels, self._camera.pixels, camera_id=0)
+        except Exception as error:  # each way of rendering has errors of its own
+            raise SymtrackError(
+                f"MuJoCo cannot render: install libegl1 or libosmesa6, or set MUJOCO_GL ({error})"
+            ) from None
+
+
+def _turn_back(physics: Any) -> None:
+    physics.data.qvel[:] *= -1.0
+    physics.forward()

@@ -1,0 +1,39 @@
+"""A problem to learn, whether it is compiled or runs in Python, and one run on it."""
+
+from typing import Any, NamedTuple, Protocol
+
+from symtrack_ros.learning.offpolicy.loop import Schedule
+from symtrack_ros.learning.offpolicy.sac import SacSettings
+from symtrack_ros.learning.offpolicy.sight import PixelSettings
+from symtrack_ros.symmetry.reversal import Feasibility
+
+
+class Recipe(NamedTuple):
+    schedule: Schedule
+    sac: SacSettings = SacSettings()
+    pixels: PixelSettings = PixelSettings()  # used only if observations are images
+
+
+class Run(Protocol):
+    #: A tree of arrays, from which the run can go on
+    snapshot: Any
+
+    @property
+    def step(self) -> int:
+        """Transitions so far."""
+
+    def advance(self) -> None:
+        """Learn from one more block of transitions."""
+
+    def evaluate(self) -> float:
+        """The mean return without exploration, over episodes that are the same every time."""
+
+    def policy_file(self, training: dict[str, Any]) -> bytes:
+        """Empty, unless the problem is a vehicle's."""
+
+
+class Problem(Protocol):
+    def feasibility(self) -> Feasibility | None:
+        """On transitions under random actions; None if the problem cannot be run backwards."""
+
+    def run(self, recipe: Recipe, tsda: bool, seed: int) -> Run: ...

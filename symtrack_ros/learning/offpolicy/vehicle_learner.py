@@ -1,0 +1,47 @@
+"""SAC as one of the tracking MDP's learners, for `symtrack train`."""
+
+from typing import NamedTuple
+
+from symtrack_ros.geometry import Array
+from symtrack_ros.learning import compiler
+from symtrack_ros.learning.mdp.network import Layers
+from symtrack_ros.learning.mdp.task import Task
+from symtrack_ros.learning.offpolicy.compiled import Progress, sac_on
+from symtrack_ros.learning.offpolicy.loop import BLOCK, Schedule
+from symtrack_ros.learning.offpolicy.problem import Recipe
+from symtrack_ros.learning.offpolicy.sac import SacSettings
+from symtrack_ros.learning.offpolicy.tracking import Tracking, flown_layers
+
+LOOKAHEAD = 2.5  # 1 / (1 − γ), in the task's response times
+
+
+class SacSizes(NamedTuple):
+    steps: int = 1000  # blocks of transitions
+    vehicles: int = 20
+    hidden: tuple[int, ...] = (64, 64)
+    tsda: bool = False
+
+
+def tracking_recipe(task: Task, sizes: SacSizes = SacSizes()) -> Recipe:  # noqa: B008
+    share = task.vehicle.period / (LOOKAHEAD * task.response_time)
+    schedule = Schedule(sizes.steps * BLOCK, sizes.vehicles, updates=max(1, sizes.vehicles // 2))
+    settings = SacSettings(sizes.hidden, 1.0 - share, anneal=True, tanh_actor=True)
+    return Recipe(schedule, settings)
+
+
+class VehicleSac:
+    name = "sac"
+
+    def __init__(self, problem: Tracking, settings: SacSizes) -> None:
+        self.environment, self.settings, self.samples = problem.flown, settings, BLOCK
+        self.compiler_options = compiler.options(elementwise=False)
+        self._training = sac_on(problem, tracking_recipe(problem.task, settings), settings.tsda)
+
+    def begin(self, key: Array) -> Progress:
+        return self._training.begin(key)
+
+    def learn(self, progress: Progress, key: Array) -> tuple[Progress, Array]:
+        return self._training.learn(progress, key)
+
+    def actor(self, progress: Progress) -> Layers:
+        return flown_layers(progress.student.state)

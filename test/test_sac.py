@@ -1,0 +1,228 @@
+"""SAC, its replay buffer, and the study: compiled, on Gymnasium, and from pixels."""
+
+import json
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+
+from symtrack_ros.cli.main import main
+from symtrack_ros.control.policy import load_policy
+from symtrack_ros.control.tracker import Tracker
+from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry.layout import flatten
+from symtrack_ros.interop.benchmarks import find_benchmark
+from symtrack_ros.interop.gymnasium_world import GymnasiumWorld
+from symtrack_ros.learning import trainer
+from symtrack_ros.learning.mdp.paper import PARTICLE
+from symtrack_ros.learning.offpolicy.adam import Adam
+from symtrack_ros.learning.offpolicy.hosted import Hosted
+from symtrack_ros.learning.offpolicy.loop import Schedule
+from symtrack_ros.learning.offpolicy.problem import Recipe
+from symtrack_ros.learning.offpolicy.replay import Replay, Transitions
+from symtrack_ros.learning.offpolicy.sac import Sac, SacSettings
+from symtrack_ros.learning.offpolicy.sight import PixelSettings, Sight
+from symtrack_ros.studies import time_reversal
+from symtrack_ros.studies.time_reversal_report import half_width
+from symtrack_ros.symmetry.reversal import Reversal
+from symtrack_ros.vehicles.state import REST, Reference
+
+SIDE = 9
+
+
+class Walk(gymnasium.Env):
+    """A dot that moves at the speed that it is told, so backwards the action changes sign.
+
+    It is paid for arriving near the middle. It falls off either end, or stops after 12 steps.
+    """
+
+    action_space = gymnasium.spaces.Box(-0.3, 0.3, (1,))
+
+    def __init__(self, pixels):
+        self.pixels = pixels
+        image = gymnasium.spaces.Box(0, 255, (SIDE, SIDE, 1), np.uint8)
+        self.observation_space = image if pixels else gymnasium.spaces.Box(-2.0, 2.0, (1,))
+
+    def observe(self):
+        row = 255 * np.exp(-((np.linspace(-1, 1, SIDE) - self.x) ** 2) / 0.2)
+        return np.tile(row[:, None], (SIDE, 1, 1)).astype(np.uint8) if self.pixels else [self.x]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.age = self.np_random.choice([-0.8, 0.8]), 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.x, self.age = self.x + action[0], self.age + 1
+        return self.observe(), 1 - abs(self.x), abs(self.x) > 1, self.age == 12, {}
+
+
+def place(observation):
+    """Of the dot. The logarithm of an image's row is a parabola about it."""
+    if observation.ndim == 1:
+        return observation[0]
+    row, across = observation[0, :, 0].astype(float), np.linspace(-1, 1, SIDE)
+    bend, slope, _ = np.polyfit(across, np.log(row + 0.5), 2, w=row)
+    return -slope / (2 * bend)
+
+
+def walk(pixels=False, action=np.negative):
+    def reward(before, action, after):
+        return 1 - abs(place(after))
+
+    reversal = Reversal(lambda state: state, action)
+    return Hosted(lambda: GymnasiumWorld(Walk(pixels), reversal, reward, lambda env: None))
+
+
+def trained(pixels):
+    schedule = Schedule(1400, batch=32, warm_up=400)
+    recipe = Recipe(schedule, SacSettings((32,), 0.8, 3e-3), PixelSettings(3, 4, (2,), 8))
+    run = walk(pixels).run(recipe, True, 0)
+    while run.step < schedule.steps:
+        run.advance()
+    return run
+
+
+@pytest.mark.parametrize("pixels", [False, True])
+def test_it_learns_and_every_transition_in_its_buffer_is_true(pixels):
+    run = trained(pixels)
+    assert run.evaluate() > 10  # of at most 11.3; standing still gives 2.4
+    (_, (table, count), _), frames = run.snapshot
+    assert len(table) == 2 * 1400
+    held = jax.device_get(Transitions.of(table[:count], 1))
+    if pixels:
+        places = np.array([place(frame) for frame in frames])
+        before, after = (places[each[-1].astype(int)] for each in (held.observation, held.after))
+        np.testing.assert_array_equal(held.observation[1:], held.after[:-1])
+        assert (frames.dtype, np.sum(held.after[-1] > held.observation[-1])) == (np.uint8, 1400)
+        assert 1400 < len(frames) < 1400 * 1.2  # one for each step, and for each episode
+    else:
+        before, after = held.observation[0], held.after[0]
+    assert count > 1400 * (1.7 if pixels else 1.9)
+    np.testing.assert_allclose(after - before, 0.3 * held.action[0], atol=0.02)
+    np.testing.assert_allclose(held.reward, 1 - abs(after), atol=0.02)
+    # Only a fall is terminal, and nothing starts from one.
+    clear = abs(abs(after) - 1) > 0.02
+    np.testing.assert_array_equal(held.continues[clear], abs(after[clear]) < 1)
+    assert held.continues.min() == 0
+    assert abs(before).max() < 1.02
+
+
+def test_a_wrong_involution_is_flagged_and_a_missing_one_refused():
+    assert walk().feasibility().holds
+    assert not walk(action=np.positive).feasibility().holds
+    plain = Hosted(lambda: GymnasiumWorld("CartPole-v1"))
+    assert plain.feasibility() is None
+    with pytest.raises(SymtrackError, match="needs the environment's reversal"):
+        plain.run(Recipe(Schedule(2000)), True, 0)
+
+
+def test_discrete_spaces_are_flattened():
+    world = GymnasiumWorld("CliffWalking-v1")
+    world.reset(0)
+    world.step(np.array([0.9, 0.1, -1, 0]))  # up, from square 36
+    assert (world.actions, world.observe().tolist()) == (4, np.eye(48)[24].tolist())
+
+
+def test_the_buffer_skips_what_is_not_kept_and_forgets_the_oldest():
+    add, bits = jax.jit(Replay.added), np.arange(12, dtype=np.uint32)
+    rows, kept = np.arange(1.0, 7)[:, None] * np.ones(5), np.array([True, False, True])
+    replay = add(Replay.empty(3, 1, 1), rows[:3], kept)
+    assert set(replay.sample(bits)[:, 0].tolist()) == {1, 3}
+    assert set(add(replay, rows[3:], kept).sample(bits)[:, 0].tolist()) == {3, 4, 6}
+
+
+def test_adam_is_torchs(rng):
+    torch = pytest.importorskip("torch")
+    ours = rng.normal(size=4).astype(np.float32)
+    theirs, adam = torch.tensor(ours, requires_grad=True), Adam.of(ours)
+    peer, descend = torch.optim.Adam([theirs], 0.1, (0.5, 0.999)), jax.jit(Adam.descend)
+    for gradient in rng.normal(size=(5, 4)).astype(np.float32):
+        ours, adam = descend(adam, ours, gradient, 0.1, 0.5)
+        theirs.grad = torch.tensor(gradient)
+        peer.step()
+    np.testing.assert_allclose(ours, theirs.detach(), atol=1e-4)
+
+
+def test_the_actors_density_is_that_of_its_samples():
+    sac, noise = Sac(Sight(1), 1, Schedule(2000), SacSettings(())), np.linspace(-3, 3, 601)
+    actor = jax.eval_shape(sac.begin, jax.random.key(0)).actor
+    actor = actor._replace(layers=[jnp.array([[0.0, 0.4], [0.0, 0.7]])])
+    (action,), log_density = jax.jit(sac.sample)(actor, np.zeros((1, 601)), noise[None])
+    expected = stats.norm.pdf(noise) / np.gradient(action, noise)
+    np.testing.assert_allclose(np.exp(log_density)[1:-1], expected[1:-1], rtol=2e-3)
+
+
+def test_intervals_are_scipys(rng):
+    first, second = rng.normal(size=5), 3 * rng.normal(size=7)
+    for ours, test in (
+        (half_width(first), stats.ttest_1samp(first, 0)),
+        (half_width(first, second), stats.ttest_ind(first, second, equal_var=False)),
+    ):
+        assert 2 * ours == pytest.approx(np.ptp(test.confidence_interval()))
+
+
+STEPS = 24_000
+
+
+@pytest.fixture(scope="module")
+def studied(tmp_path_factory):
+    out = tmp_path_factory.mktemp("reversal")
+    study = ["study", "time-reversal", "--task", "particle", "--seeds", "1", "--steps", str(STEPS)]
+    assert main([*study, "--out", str(out)]) == 0
+    return out, study
+
+
+def test_a_study_writes_its_rows_table_and_curves(studied, refused):
+    out, study = studied
+    rows = json.loads((out / "results.json").read_text())
+    assert [(row["variant"], row["steps"]) for row in rows] == [("sac", STEPS), ("sac+tsda", STEPS)]
+    for row in rows:
+        curves = json.loads((out / f"runs/{row['variant']}-seed0.json").read_text())["curves"]
+        assert curves["steps"] == list(range(4000, STEPS + 1, 4000))
+        solved = [step for step, value in zip(*curves.values(), strict=True) if value >= 1000]
+        assert (row["steps_to_solve"], row["return"]) == (solved[0], curves["return"][-1])
+    assert json.loads((out / "feasibility.json").read_text())["holds"]
+    assert "| sac+tsda | 1 of 1 |" in (out / "table.md").read_text(encoding="utf-8")
+    assert (out / "learning.png").stat().st_size > 10_000
+
+
+def test_its_policy_flies_in_the_vehicles_own_loop(studied):
+    policy = load_policy(studied[0] / "runs/sac+tsda-seed0.onnx")
+    assert (policy.info.group, policy.info.training["tsda"]) == ("TR3xR3", True)
+    tracker, state = Tracker(policy), REST.from_tangent([1.0, -0.5, 0.5, *[0.0] * 9])
+    for step in range(300):
+        command = tracker.step_flat(0.05 * step, state.columns(), flatten(Reference(REST, [0] * 3)))
+        state = PARTICLE.vehicle.move(state, command)
+    assert state.position.norm() < 0.2
+
+
+def test_an_interrupted_run_ends_as_an_unbroken_one(studied, tmp_path):
+    benchmark, path = find_benchmark("particle"), tmp_path / "checkpoint.npz"
+    schedule = benchmark.recipe.schedule._replace(steps=STEPS)
+    benchmark = benchmark._replace(recipe=benchmark.recipe._replace(schedule=schedule))
+    with pytest.raises(trainer.Interrupted):
+        time_reversal._train(benchmark, "sac", 0, path, iter([False] * 30 + [True]).__next__)
+    record, _ = time_reversal._train(benchmark, "sac", 0, path, lambda: False)
+    assert (
+        record["curves"] == json.loads((studied[0] / "runs/sac-seed0.json").read_text())["curves"]
+    )
+
+
+def test_refusals(tmp_path, refused):
+    study = "study", "time-reversal", "--out", tmp_path / "out", "--task"
+    assert "manipulator-3-over" in refused(*study, "manipulator")
+    assert "Gymnasium cannot make" in refused(*study, "gym:Nothing-v0")
+    assert "only a vehicle's task" in refused(
+        *study, "manipulator-3-over", "--reduction", "reduced"
+    )
+    assert "multiple of 200" in refused(*study, "manipulator-3-over", "--steps", 4100)
+    assert "could not be measured" in refused(*study, "gym:Pendulum-v1", "--variants", "sac+tsda")
+    assert "needs the environment's" in refused(*study, "gym:Pendulum-v1", "--tsda", "force")
+    assert "only for the study paper" in refused(*study, "particle", "--references", "planned")
+    train = "train", "particle", "--out", tmp_path / "out/p.onnx"
+    assert "choose the learner sac" in refused(*train, "--tsda", "force")
+    assert not (tmp_path / "out").exists()
