@@ -5,7 +5,17 @@ import sys
 from collections.abc import Sequence
 
 from symtrack_ros import __version__
-from symtrack_ros.cli import evaluate, fly, identify, plan, preflight, replay, study, train
+from symtrack_ros.cli import (
+    discover,
+    evaluate,
+    fly,
+    identify,
+    plan,
+    preflight,
+    replay,
+    study,
+    train,
+)
 from symtrack_ros.errors import SymtrackError
 
 COMMANDS = {
@@ -16,6 +26,7 @@ COMMANDS = {
     "evaluate": evaluate,
     "replay": replay,
     "identify": identify,
+    "discover": discover,
     "study": study,
 }
 INTERRUPTED = 130  # the shell's status for Ctrl-C

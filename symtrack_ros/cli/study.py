@@ -8,7 +8,7 @@ from typing import Any
 MOST_SEEDS, MOST_STEPS = 1000, 1_000_000
 _ONLY_FOR = {
     "references": ["paper"],
-    **{option: ["paper", "time-reversal"] for option in ("steps", "scheduler")},
+    **{option: ["paper", "time-reversal", "discovery"] for option in ("steps", "scheduler")},
     **{option: ["time-reversal"] for option in ("preset", "reduction", "tsda")},
 }
 
@@ -16,22 +16,25 @@ _ONLY_FOR = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "name",
-        choices=["paper", "time-reversal", "faults"],
+        choices=["paper", "time-reversal", "discovery", "faults"],
         help="paper: reduced against unreduced, by PPO. time-reversal: SAC with and without "
-        "reversed transitions. faults: the supervisor under each fault",
+        "reversed transitions. discovery: DQN with learned and discovered symmetry. "
+        "faults: the supervisor under each fault",
     )
     parser.add_argument(
         "--task",
         help="paper: particle, astrobee, quadrotor or a vehicle file. "
         "time-reversal: those, manipulator-3-over, cartpole, gym:ID and more. "
-        "faults: a policy of rates; by default both that ship",
+        "discovery: cartpole. faults: a policy of rates; by default both that ship",
     )
-    parser.add_argument("--seeds", type=int, metavar="N", help="default: 5; for faults, 50 each")
+    parser.add_argument(
+        "--seeds", type=int, metavar="N", help="default: 5; discovery, 10; faults, 50 each"
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument("--variants", nargs="+", metavar="NAME", help="default: all")
     parser.add_argument("--references", choices=["random", "planned"], help="to train on")
     parser.add_argument(
-        "--steps", type=int, metavar="N", help="PPO's rollouts, of 8,192 steps; SAC's transitions"
+        "--steps", type=int, metavar="N", help="PPO's rollouts, of 8,192 steps; or transitions"
     )
     parser.add_argument("--preset", choices=["small", "paper"], help="SAC's sizes; default: small")
     parser.add_argument(
@@ -62,7 +65,9 @@ def run(args: argparse.Namespace) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, which saves each run
     print("Training; the same command resumes after an interruption", flush=True)
     options = {key: getattr(args, key) for key in ("variants", "steps", "scheduler")}
-    (_paper if args.name == "paper" else _time_reversal)(args, options)
+    {"paper": _paper, "time-reversal": _time_reversal, "discovery": _discovery}[args.name](
+        args, options
+    )
 
 
 def _paper(args: argparse.Namespace, options: dict[str, Any]) -> None:
@@ -92,6 +97,13 @@ def _time_reversal(args: argparse.Namespace, options: dict[str, Any]) -> None:
     options |= {"tsda": args.tsda or "auto", "on_note": print, "on_done": announce}
     print(study(benchmark, args.seeds or 5, args.out, **options))
     print(f"Wrote results.json, feasibility.json, table.md, learning.png and runs/ in {args.out}")
+
+
+def _discovery(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    from symtrack_ros.studies.discovery import study
+
+    print(study(args.task, args.seeds or 10, args.out, **options))
+    print(f"Wrote results.json, table.md, learning.png and runs/ in {args.out}")
 
 
 def _faults(args: argparse.Namespace) -> None:

@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--airframe-symmetry", action=argparse.BooleanOptionalAction, help="default: on"
     )
+    group.add_argument("--symmetry", metavar="FILE.json", help="a discovered group, in its place")
     group.add_argument(
         "--max-error", type=float, metavar="M", help="above this the run has not learned"
     )

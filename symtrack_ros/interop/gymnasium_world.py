@@ -63,6 +63,7 @@ class GymnasiumWorld:
             raise SymtrackError(f"observations must have a fixed size, unlike {space}")
         self._images = space.dtype == np.uint8 and len(space.shape or ()) in (2, 3)
         self.actions, self._decode = _decoder(self._env.action_space)
+        self.discrete = isinstance(self._env.action_space, spaces.Discrete)
         self.reversal, self._reward = reversal, reward
         self.turn_back: Callable[[], None] | None = None
         if turn_back:

@@ -38,7 +38,9 @@ def describe(
         features=FEATURE_NAMES,
         estimator=gains["network"].estimator,
         geometric=Fallback(estimator=gains["geometric"].estimator, gains=gains["geometric"].law),
-        training=settings.model_dump(exclude=MDP_ONLY),
+        training=settings.model_dump(
+            exclude=MDP_ONLY | (set() if settings.symmetry else {"symmetry"})
+        ),
         **policy_file.common_keys(vehicle, settings.action, scores),
     )
 

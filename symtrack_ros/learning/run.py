@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from symtrack_ros.assets import user_path
 from symtrack_ros.geometry import Array
 from symtrack_ros.learning import checkpoint, export, scenarios
 from symtrack_ros.learning.episodes import Episodes
@@ -14,6 +15,7 @@ from symtrack_ros.learning.learner import Learner, Progress
 from symtrack_ros.learning.network import Weights
 from symtrack_ros.learning.settings import MDP_ONLY, Settings
 from symtrack_ros.symmetry.airframe import airframe_group, trivial_group
+from symtrack_ros.symmetry.group_file import read_group
 from symtrack_ros.vehicles.actions import ACTIONS
 from symtrack_ros.vehicles.multirotor import Multirotor
 
@@ -26,8 +28,13 @@ class RecipeRun:
         self._group = (airframe_group if settings.airframe_symmetry else trivial_group)(vehicle)
         self._identity = {
             "vehicle": vehicle.model_dump(),
-            **settings.model_dump(exclude={"max_error", *MDP_ONLY}),
+            **settings.model_dump(exclude={"max_error", "symmetry", *MDP_ONLY}),
         }
+        if settings.symmetry:
+            self._group = read_group(user_path(settings.symmetry), vehicle)
+        # None is what a checkpoint without the key has.
+        group = [each.matrix.tolist() for each in self._group]
+        self._identity["symmetry"] = group if settings.symmetry else None
         self._unseen = pool.submit(unseen_episodes, vehicle)
         self._episodes = [
             Episodes(vehicle, seed, scenarios.RECOVERY_SHARE) for seed in settings.each_seed()

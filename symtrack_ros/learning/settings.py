@@ -35,6 +35,7 @@ class Settings(Schema):
     vehicles: int = Field(0, ge=0, le=4096, description="flown at once, per seed; likewise")
     hidden: int = Field(0, ge=0, le=512, description="units in each of two layers; likewise")
     airframe_symmetry: bool = Field(True, description="make the network exactly equivariant")
+    symmetry: str = Field("", description="a symmetry.json, in place of the geometry's group")
     max_error: float = Field(
         0.05, gt=0, description="m; a policy with a larger median error has not learned"
     )
@@ -58,6 +59,10 @@ class Settings(Schema):
                     "leave out the learner, the reduction and the references"
                 )
             chosen |= {"reduction": reduction, "references": self.references or "planned"}
+        if self.symmetry and (learner or not self.airframe_symmetry):
+            raise SymtrackError(
+                "a symmetry file is for the multirotor recipe's equivariant network"
+            )
         for key, size, least in zip(
             ("steps", "vehicles", "hidden"), _SIZES[learner], (1, 16, 4), strict=True
         ):

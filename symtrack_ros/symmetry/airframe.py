@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from symtrack_ros.symmetry.finite import planar
 from symtrack_ros.vehicles.multirotor import Multirotor
 
 # Relative. Measured airframes are never exact, and training randomises far more than this.
@@ -48,8 +49,9 @@ def airframe_group(vehicle: Multirotor) -> list[Symmetry]:
 
 
 def _planar(angle: float, determinant: float) -> NDArray[np.float64]:
-    cos, sin = np.cos(angle), np.sin(angle)
-    return np.array([[cos, -determinant * sin, 0], [sin, determinant * cos, 0], [0, 0, 1]])
+    matrix = np.eye(3)
+    matrix[:2, :2] = planar(angle, determinant)
+    return matrix
 
 
 def _match(vehicle: Multirotor, matrix: NDArray[np.float64]) -> Symmetry | None:

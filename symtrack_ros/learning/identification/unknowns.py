@@ -57,6 +57,12 @@ def _stretched(matrix: Mat3, factors: Vec3) -> Mat3:
     return Mat3(*(column.scale(roots) * root for column, root in zip(matrix, roots, strict=True)))
 
 
+def imbalance_pattern(allocation: Any) -> Any:
+    """(rotors, 3): each one's part in roll, pitch and yaw, which is how their strengths show."""
+    parts = np.linalg.pinv(allocation)[:, 1:]
+    return parts / np.abs(parts).max(axis=0)
+
+
 class Dynamics(abc.ABC):
     """A vehicle's motion as a function of its unknowns, in steps of `period` seconds.
 
@@ -217,9 +223,7 @@ class Rotorcraft(Dynamics):
             fitted = fitted._replace(rate_gain=_axes(values, "rate_gain") * (1.0 / gain))
         else:  # `_bent` has applied the limit, which its curve moves
             fitted = fitted._replace(max_thrust=4.0 * model.max_thrust)
-        # Each rotor's part in roll, pitch and yaw: the ways in which their strengths show.
-        parts = np.array(model.mixer)[:, 1:] / np.abs(model.mixer)[:, 1:].max(axis=0)
-        imbalance = _axes(values, "imbalance")
+        parts, imbalance = imbalance_pattern(model.allocation), _axes(values, "imbalance")
         strengths = [gain * (1.0 + imbalance.dot(Vec3(*part))) for part in parts.tolist()]
         return Plant(fitted, strengths, [1.0], values.get("integral_gain", 0.0))
 

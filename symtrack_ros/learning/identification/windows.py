@@ -18,6 +18,10 @@ BLOCK = 4  # windows in a row, which are held out or resampled together
 FEWEST, MOST = 3 * BLOCK, 64 * BLOCK
 
 
+class TooShort(SymtrackError):
+    """The log has too little free flight."""
+
+
 class Windows(NamedTuple):
     """The last axis of each array is the window."""
 
@@ -54,7 +58,7 @@ def cut(log: FlightLog, commands: Floats, period: float, turns: bool) -> Windows
     heard = (silence <= max(2.5 * sent.period(), 0.025)) & (last >= 0) & log.during(grid, *AIRBORNE)
     whole = np.logical_and.reduce(heard & state.covers(grid))
     if whole.sum() < FEWEST:
-        raise SymtrackError(
+        raise TooShort(
             f"{log.name} has {whole.sum() * STEPS * period:.1f} s of unbroken commands and "
             f"odometry in free flight, and identification needs {FEWEST * STEPS * period:.0f} s"
         )

@@ -97,6 +97,19 @@ class Simulator(abc.ABC):
             return CompiledRun(_program(self, recipe, tsda), seed)
 
 
+def episode_return(
+    simulator: Simulator, law: Callable[[Array], Array], episodes: int, steps: int
+) -> Array:
+    """`mean_return` of a simulator whose steps draw nothing."""
+
+    def step(batch: Array, _: None) -> tuple[Array, Array]:
+        after, reward = simulator.step(batch, law(simulator.observe(batch)), ())
+        return jnp.where(is_over(batch), batch, after), jnp.where(is_over(batch), 0.0, reward)
+
+    first = simulator.start(jax.random.key(0), episodes)
+    return jax.lax.scan(step, first, length=steps)[1].sum(axis=0).mean()
+
+
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     return jax.jit(function, compiler_options=compiler.options(elementwise=False), **options)
 

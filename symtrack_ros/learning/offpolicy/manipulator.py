@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.mdp.environment import LOST, TRUNCATED, is_over
-from symtrack_ros.learning.offpolicy.compiled import Reversed, Simulator
+from symtrack_ros.learning.mdp.environment import LOST, TRUNCATED
+from symtrack_ros.learning.offpolicy.compiled import Reversed, Simulator, episode_return
 from symtrack_ros.symmetry.reversal import negating
 from symtrack_ros.vehicles.base import GRAVITY
 
@@ -110,12 +110,7 @@ class Manipulator(Simulator):
         return Reversed(start, action, self._reward(end, action), end, jnp.ones_like(end[0], bool))
 
     def mean_return(self, law: Callable[[Array], Array], episodes: int) -> Array:
-        def step(batch: Array, _: None) -> tuple[Array, Array]:
-            after, reward = self.step(batch, law(self.observe(batch)))
-            return jnp.where(is_over(batch), batch, after), jnp.where(is_over(batch), 0.0, reward)
-
-        first = self.start(jax.random.key(0), episodes)
-        return jax.lax.scan(step, first, length=STEPS)[1].sum(axis=0).mean()
+        return episode_return(self, law, episodes, STEPS)
 
 
 _TAPERED = 2.5, 2.25, 2.0, 1.75

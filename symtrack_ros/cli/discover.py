@@ -1,0 +1,123 @@
+"""Find a system's finite symmetries from data, or measure a flight's."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import Any
+
+from symtrack_ros.cli import logs
+
+MOST_SAMPLES = 200_000
+_POLYGON = re.compile(r"([CD])([1-9]\d{0,5})")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "system",
+        metavar="SYSTEM",
+        help="a vehicle's name or file; gym:ID; a flight's log; or a polygon's group, as D4 or C5",
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--samples", type=int, metavar="N", help="default: 20,000 of a vehicle, 10,000 of gym:ID"
+    )
+    parser.add_argument("--seed", type=int, default=0, metavar="N")
+    parser.add_argument("--vehicle", help="of a log; default: the one in the bag")
+    logs.add_source_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from symtrack_ros.errors import SymtrackError
+    from symtrack_ros.files import write_json
+
+    if args.samples is not None and not 1 <= args.samples <= MOST_SAMPLES:
+        raise SymtrackError(f"--samples must be from 1 to {MOST_SAMPLES}")
+    if args.seed < 0:
+        raise SymtrackError("--seed must be at least 0")
+    path = Path(args.system)
+    if path.exists() and (
+        path.suffix.lower() not in (".yaml", ".yml", ".json") or path.stem == "metadata"
+    ):
+        is_name = path.is_dir() and args.system in _vehicle_names()  # as a folder of results may be
+        found = _of_vehicle(args) if is_name else _of_log(args)
+    elif polygon := _POLYGON.fullmatch(args.system):
+        found = _of_polygon(int(polygon[2]), polygon[1] == "D")
+    elif args.system.startswith("gym:"):
+        found = _of_environment(args)
+    else:
+        found = _of_vehicle(args)
+    write_json(args.out / "symmetry.json", {"format_version": 1} | found)
+    lines = {
+        "found": f"Found a group of order {found['order']}",
+        "trivial": "Found only the trivial group",
+        "undetermined": "The symmetry is undetermined",
+    }
+    logs.say(": ".join(filter(None, [lines[found["verdict"]], found["doubt"]])))
+    for each in found.get("assumed", ()):
+        measures = [
+            (key, x) for key, x in each.items() if isinstance(x, dict) and x["bound"] > 1e-6
+        ]
+        sizes = "; ".join(f"{key} {x['size']:.2g}, under {x['bound']:.2g}" for key, x in measures)
+        print(f"  {each['name']:28}{each['verdict']:14}{sizes}")
+    print(f"Wrote {args.out / 'symmetry.json'}")
+
+
+def _vehicle_names() -> list[str]:
+    from symtrack_ros.assets import shipped
+
+    return list(shipped("vehicle"))
+
+
+def _of_polygon(sides: int, mirrors: bool) -> dict[str, Any]:
+    from symtrack_ros.symmetry.polygon import TransformationMdp
+
+    group = TransformationMdp.polygon(sides, mirrors).group()
+    return {
+        "order": group.order,
+        "verdict": "found" if group.order > 1 else "trivial",
+        "doubt": "",
+        "elements": [{"state": (each.round(12) + 0.0).tolist()} for each in group.matrices],
+    } | group.structure()
+
+
+def _of_vehicle(args: argparse.Namespace) -> dict[str, Any]:
+    from symtrack_ros.learning.discovery.vehicle import STATE_NAMES, vehicle_samples
+    from symtrack_ros.symmetry.discovery.search import discover
+    from symtrack_ros.vehicles.description import load_vehicle
+
+    vehicle = load_vehicle(args.system)
+    found = discover(vehicle_samples(vehicle, args.samples or 20_000, args.seed), args.seed)
+    names = {"state_names": STATE_NAMES, "action_names": vehicle.channels()}
+    return found.as_json() | names | {"vehicle": vehicle.model_dump()}
+
+
+def _of_environment(args: argparse.Namespace) -> dict[str, Any]:
+    from symtrack_ros.errors import require_modules
+
+    require_modules("gymnasium", "jax", extra="gym")
+    from symtrack_ros.interop.gymnasium_samples import gymnasium_samples
+    from symtrack_ros.symmetry.discovery.search import discover
+
+    samples = gymnasium_samples(args.system.removeprefix("gym:"), args.samples or 10_000, args.seed)
+    return discover(samples, args.seed).as_json()
+
+
+def _of_log(args: argparse.Namespace) -> dict[str, Any]:
+    from symtrack_ros.errors import SymtrackError, require_modules
+    from symtrack_ros.files import validate
+    from symtrack_ros.vehicles import Multirotor, Vehicle
+    from symtrack_ros.vehicles.description import load_vehicle
+
+    topics = logs.topics_of(args)
+    require_modules("jax", extra="train")
+    from symtrack_ros.learning.discovery.flight import assess
+    from symtrack_ros.logs import wire
+    from symtrack_ros.logs.reading import read_log
+
+    log = read_log(Path(args.system), topics, args.columns, needed="command")
+    if not (args.vehicle or (flown := wire.policy_in(log.setup).get("vehicle"))):
+        raise SymtrackError(f"{log.name} does not say which vehicle flew: give --vehicle")
+    vehicle = load_vehicle(args.vehicle) if args.vehicle else validate(Vehicle, flown, log.name)  # type: ignore[type-abstract]
+    if not isinstance(vehicle, Multirotor):
+        raise SymtrackError(f"only a multirotor's flight is assessed, and not a {vehicle.kind}'s")
+    return assess(log, vehicle) | {"vehicle": vehicle.model_dump()}

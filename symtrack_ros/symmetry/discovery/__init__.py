@@ -1,0 +1,1 @@
+"""Finds linear symmetries of an MDP from its transitions and rewards alone."""
