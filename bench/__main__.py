@@ -19,6 +19,8 @@ NAMES = (
     "rehearsal",
     "evaluation",
     "identification",
+    "discovery",
+    "dqn",
     "simulator",
     "step",
     "latency",

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import mmap
 import re
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
@@ -72,6 +73,7 @@ def read_head(path: Path) -> Table:
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     whole_lines = head if len(head) < _HEAD_BYTES else head[: max(map(head.rfind, b"\r\n"))]
+    whole_lines = whole_lines.rstrip(b"\0")
     return _parse(path, whole_lines, _HEAD_BYTES)
 
 
@@ -83,9 +85,14 @@ def read_body(
 
     path, width = head.path, max(*map(len, head.rows), max(columns) + 1)
     parts: dict[int, list[NDArray[np.float64]]] = {column: [] for column in columns}
+    with path.open("rb") as file:
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        end = 1 + content.rfind(b"\n")
+        if cut := bool(end) and _is_cut(head, content[end : end + _HEAD_BYTES]):
+            content = mmap.mmap(file.fileno(), end, access=mmap.ACCESS_READ)
     try:
         with pandas.read_csv(
-            path,
+            content if cut else path,
             sep=r"\s+" if head.delimiter == " " else head.delimiter,
             decimal=head.decimal_mark(columns),
             skiprows=head.lines[0] - 1,
@@ -107,14 +114,18 @@ def read_body(
         if not (found := re.search(r"convert string to float: '(.*)'", str(error))):
             raise SymtrackError(f"{path} is not a CSV file in UTF-8: {error}".strip()) from None
         raise _first_text(head, columns, found[1]) from None
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - _HEAD_BYTES, 0))
-        last = re.split(rb"[\r\n]", file.read())[-1]
-    marks = last.count(head.delimiter.encode())
-    if cut := bool(last.strip()) and last[:1] != b"#" and marks < len(head.rows[0]) - 1:
-        for numbers in parts.values():
-            numbers[-1] = numbers[-1][:-1]
     return parts, cut
+
+
+def _is_cut(head: Table, last_line: bytes) -> bool:
+    """Of one with no end of line: whether it lacks cells, or its last is unusually short."""
+    text = last_line.decode(errors="replace").strip()
+    cells = [cell for cell in text.split(head.delimiter) if cell or head.delimiter != " "]
+    if not text or _COMMENT.match(text):
+        return False
+    widths = [len(row[-1].lstrip("-")) for row in head.rows[:-1] if len(row) == len(cells)]
+    short = len(cells[-1].strip().lstrip("-")) < min(widths, default=0)
+    return short or "\0" in text or len(cells) < len(head.rows[0]) or text[-1] in "-+.eE"
 
 
 def _first_text(head: Table, columns: Sequence[int], suspect: str) -> SymtrackError:

@@ -1,4 +1,5 @@
 import os
+import signal
 
 os.environ["OMP_NUM_THREADS"] = "1"  # each worker has one core; before NumPy and torch load
 
@@ -20,6 +21,7 @@ def confined(tmp_path_factory):
     os.environ.clear()
     os.environ.update(environment, XDG_CACHE_HOME=str(scratch), ROS_HOME=str(scratch))
     compiler.configure()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & would ignore Ctrl-C
 
 
 @pytest.fixture

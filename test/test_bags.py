@@ -125,7 +125,8 @@ def test_messages_of_mixed_shapes_and_byte_orders(tmp_path, rng):
     rows += [(*ROWS[-1][:3], junk) for junk in (b"", ROWS[-1][3][:20], b"\0\1\0\0" + b"\xff" * 99)]
     log = read_log(write_mcap(tmp_path / "a.mcap", rows))
     require_the_flight(log)
-    assert log.notes == [f"3 messages of {ROWS[-1][0]} could not be read"]
+    assert "the reference in 'world'" in log.notes[0]
+    assert log.notes[1:] == [f"3 messages of {ROWS[-1][0]} could not be read"]
 
 
 def test_a_later_piece_replaces_the_reference_from_its_start_on(tmp_path):
@@ -170,6 +171,8 @@ def test_logs_that_cannot_be_scored_get_one_message(tmp_path, refused):
     assert "it holds /command (sensor_msgs" in message(lone)
     assert "does not exist" in message(tmp_path / "nothing")
     assert "not a bag" in message(tmp_path)
+    goals = {"/odom": STREAMS["/odometry"], "/goal_pose": list(map(logbook.pose, range(0, 10, 2)))}
+    assert "it has goals" in message(write_bag(tmp_path / "goals", goals))
     assert "two flights" in message(write_mcap(tmp_path / "twice.mcap", ROWS + ROWS))
     for name in "text.mcap", "text.db3", "text.ulg", "text.bag", "text.mcap.zstd":
         (tmp_path / name).write_text("not a log at all, whatever its name says\n" * 9)

@@ -1,6 +1,8 @@
 """Flights in PyBullet of vehicles that are known, fitted from files that are wrong."""
 
 import dataclasses
+import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from symtrack_ros.cli.main import main
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.geometry import ZERO
+from symtrack_ros.geometry import ZERO, Vec3
 from symtrack_ros.learning.identification.fitting import identify
 from symtrack_ros.logs.reading import read_log
 from symtrack_ros.planning.mission import Mission, load_mission
@@ -31,7 +33,9 @@ TRUE = changed(
 )
 
 
-def logged(path, true, name, mission="excitation", given=lambda command: command, noise=1.0):
+def logged(
+    path, true, name, mission="excitation", given=lambda command: command, noise=1.0, wind=ZERO
+):
     """A shipped policy flies `true`, whose rotors turn each command into what is `given`."""
     policy, rng = load_policy(name), np.random.default_rng(3)
     mission = load_mission(mission) if isinstance(mission, str) else Mission.model_validate(mission)
@@ -39,7 +43,7 @@ def logged(path, true, name, mission="excitation", given=lambda command: command
     times, rows = np.arange(0, plan.duration, true.period), []
     references = plan.sample(times).tolist()
     plant = BulletVehicle(
-        true, policy.info.action, State.from_columns(references[0][:13]), -9, ZERO
+        true, policy.info.action, State.from_columns(references[0][:13]), -9, wind
     )
     for time, reference in zip(times.tolist(), references, strict=True):
         errors = Noise._make(
@@ -97,6 +101,17 @@ def test_poses_alone_with_gaps_and_the_uncertainty(excited, rng):
     assert all(fitted[key] < 0.7 * given[key] for key in ("position_m", "attitude_rad"))
 
 
+def test_every_other_row_keeps_the_delay(excited):
+    state, commands = (x.where(np.arange(0, 2400, 2)) for x in (excited.state, excited.commands))
+    log, prior = (
+        dataclasses.replace(excited, state=state, commands=commands),
+        load_vehicle("crazyflie"),
+    )
+    assert identify(log, prior).vehicle.delay == pytest.approx(0.026, abs=0.004)
+    with pytest.raises(SymtrackError, match="more than the max_thrust"):
+        identify(log, changed(prior, mass=0.02, max_thrust=0.07))
+
+
 def test_a_climb_leaves_what_it_does_not_show(tmp_path):
     prior, mission = (
         load_vehicle("crazyflie"),
@@ -141,6 +156,29 @@ def test_motor_signals_in_another_order_never_shorten_the_delay(excited):
     assert (fitted.mass, fitted.delay) == (prior.mass, prior.delay)
     assert fitted.max_thrust == pytest.approx(prior.max_thrust * 0.03 / 0.034, rel=0.01)
     assert fitted.motor_time_constant == pytest.approx(0.05, rel=0.1)
+
+
+def test_a_quaternion_in_another_order_fits_nothing(excited):
+    state = excited.state.where(np.arange(2600, 3700))
+    state.values[3:7] = state.values[[6, 3, 4, 5]]
+    with pytest.raises(SymtrackError, match=r"no fit explains|frames"):
+        identify(dataclasses.replace(excited, state=state), load_vehicle("crazyflie"))
+
+
+def test_a_flights_wind_and_weak_rotor_break_its_symmetries(tmp_path, excited):
+    def discovered(log):
+        assert main(["discover", log, "--vehicle", "crazyflie", "--out", str(tmp_path)]) == 0
+        found = json.loads((tmp_path / "symmetry.json").read_text())
+        return found["order"], found["verdict"], [each["verdict"] for each in found["assumed"]]
+
+    assert discovered(excited.name) == (4, "found", ["holds"] * 4)
+    weak = np.array([0.9, 0.9, 1, 1])  # at the front, which leaves one mirror
+    log = logged(
+        tmp_path / "a.csv", TRUE, "crazyflie", given=weak.__mul__, wind=Vec3(1.5, 0.0, 0.0)
+    )
+    assert discovered(log.name) == (2, "found", ["broken", "broken", "holds", "broken"])
+    (tmp_path / "b.csv").write_text("".join(Path(log.name).read_text().splitlines(True)[:300]))
+    assert discovered(str(tmp_path / "b.csv")) == (1, "undetermined", ["undetermined"] * 4)
 
 
 def test_the_rate_loop(tmp_path):

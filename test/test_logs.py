@@ -131,6 +131,44 @@ def test_limits_set_the_status_and_logs_compare(tmp_path, capsys, refused):
     assert "nothing to score" in refused("evaluate", good, "--out", tmp_path, "--start", 99)
 
 
+def test_a_flight_that_ends_early_fails_any_limit(tmp_path, capsys):
+    rows = TABLE.copy()
+    rows[100:, 1:14] = np.nan
+    stopped = [logbook.status(0, "track"), logbook.status(2, "emergency_stop")]
+    for log, key in (
+        (saved(tmp_path / "a.csv", as_text(rows)), "unscored_share"),
+        (write_bag(tmp_path / "bag", flight() | {"/supervisor/status": stopped}), "faults"),
+    ):
+        arguments = ["evaluate", str(log), "--out", str(tmp_path), "--limit", "position_max_m=1"]
+        assert main(arguments) == 3
+        assert f"FAILED: {key} is" in capsys.readouterr().out
+        assert main([*arguments, "--limit", f"{key}=1"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("heights", "goals", "speed", "expected"),
+    [
+        ([0, 0, 1, 1, 2, 2, 2], None, 0, {"ground": 0, "takeoff": 3.1, "cruise": 6.2}),
+        ([0, 0, 0, 0, 1, 0, 0], None, 1, {"cruise": 0}),
+        (
+            [0, 1, 1, 0, 0, 0, 0],
+            [0, 1, 1, 1, 1, 1, 1],
+            0,
+            {"ground": 0, "takeoff": 0.1, "cruise": 2.7},
+        ),
+    ],
+    ids=["two levels", "no ground", "a fall"],
+)
+def test_phases_of_unusual_flights(tmp_path, heights, goals, speed, expected):
+    times = np.arange(0, 18, 0.05)
+    z, wished = (
+        np.interp(times, np.arange(0, 19, 3), each) for each in (heights, goals or heights)
+    )
+    rows = np.column_stack([times, speed * times, 0 * z, z, speed * times, 0 * z, wished])
+    log = read_log(saved(tmp_path / "a.csv", as_text(rows, HEADER[:4] + HEADER[14:17])))
+    assert {text: time for time, text in log.phases} == pytest.approx(expected, abs=0.11)
+
+
 def test_the_report_is_self_contained_and_names_stay_text(tmp_path):
     hostile = "</script><img src=x onerror=alert(1)>"
     streams = flight() | {
@@ -163,7 +201,7 @@ def test_a_long_logs_report_is_small_and_keeps_its_one_spike(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        as_text(),
+        as_text().rstrip(),
         "\ufeffFlight 7, Tuesday\n\n" + as_text(mark=";").replace(".", ",").replace("\n", "\r\n"),
         as_text(TABLE[::-1], [name.upper() for name in HEADER], "\t") + "\n\n",
         as_text(mark=" ").replace("t ", "# t ", 1),
@@ -180,10 +218,13 @@ def test_tables_as_people_save_them(tmp_path, text):
     assert (summary["samples"], summary["notes"]) == (400, [])
 
 
-def test_a_table_with_holes_and_a_cut(tmp_path):
+@pytest.mark.parametrize(
+    ("lost", "tail"), [(110, ""), (2, ""), (50, "\0" * 4096)], ids=["row", "cell", "zeros"]
+)
+def test_a_table_with_holes_and_a_cut(tmp_path, lost, tail):
     rows = TABLE.copy()
     rows[:5, 14:], rows[50, 1] = np.nan, np.nan
-    summary = evaluate(saved(tmp_path / "a.csv", as_text(rows)[:-110]), tmp_path)
+    summary = evaluate(saved(tmp_path / "a.csv", as_text(rows)[:-lost] + tail), tmp_path)
     require_late_by_a_tenth(summary)
     assert (summary["samples"], summary["cut_short"]) == (393, True)
 
@@ -234,10 +275,11 @@ def test_a_bad_table_gets_its_cause(tmp_path, refused, text, expected):
 
 
 def test_a_plan_does_not_replace_a_log(tmp_path, refused):
-    log = saved(tmp_path / "a.csv", as_text())
+    text = as_text(TABLE[:, :14], HEADER[:14])
+    log = saved(tmp_path / "a.csv", text)
     arguments = ["plan", "hover", "--vehicle", "crazyflie", "--out", str(log)]
     assert "exists already" in refused(*arguments)
-    assert log.read_text() == as_text()
+    assert log.read_text() == text
     assert main([*arguments, "--force"]) == main(arguments) == 0
 
 
@@ -267,6 +309,7 @@ def test_a_ulog_in_px4s_frames(tmp_path, refused):
     summary = evaluate(path, tmp_path)
     require_late_by_a_tenth(summary)
     assert 250 < summary["samples"] < 400
+    assert summary["cut_short"]
 
     fields["vehicle_local_position"]["xy_valid"] *= 0
     write_ulog(path, {key: (TIMES, each) for key, each in fields.items()})

@@ -193,7 +193,7 @@ def test_the_hardware_graph_records_and_fences_and_holds_no_operator(tmp_path):
         ({"odometry": "/mocap"}, "declare the odometry's twist"),
         ({"autopilot": "crazyflie", "link": "/cf1"}, "declare crazyswarm"),
         ({"autopilot": "crazyflie"}, "must be ROS names"),
-        ({"autopilot": "wrench", "pose": "/pose"}, "is for free flyers"),
+        ({"autopilot": "wrench", "link": "/wrench", "pose": "/pose"}, "is for free flyers"),
         ({"fence_min": (0, 0, 1)}, "fence_min must be below"),
     ],
 )

@@ -396,7 +396,7 @@ def test_no_fault_crashes_it_or_gives_an_invalid_command(fault):
     expected = {
         "absurd policy": "completed by fallback",
         "dead planner": "landed early",
-        "wrong twist frame": "landed early",
+        "wrong twist frame": "landed early, handed over",
         "dead supervisor": "handed over",
         "clock step": "completed",
         "none": "completed",

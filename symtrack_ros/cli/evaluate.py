@@ -1,7 +1,6 @@
 """Measure the tracking in one flight's log, or compare several, and write a report."""
 
 import argparse
-import math
 from pathlib import Path
 
 from symtrack_ros.cli import logs
@@ -24,11 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="[PHASE.]METRIC=MOST",
         help=f"exit with status {logs.OVER_THE_LIMIT} if it is exceeded; may be repeated",
     )
-    group = parser.add_argument_group("what is scored")
-    for name, default in ("--start", -math.inf), ("--end", math.inf):
-        group.add_argument(
-            name, type=logs.at_least_zero, default=default, metavar="S", help="after the log begins"
-        )
+    group = logs.add_window_arguments(parser)
     group.add_argument("--phase", help="such as cruise; default: all, or a supervisor's track")
     logs.add_source_arguments(parser)
 
@@ -41,8 +36,9 @@ def run(args: argparse.Namespace) -> int:
     from symtrack_ros.logs.evaluation import Window, evaluate_all, exceeded, headline
 
     window, failed = Window(args.start, args.end, args.phase), False
+    limits = dict(sorted(args.limit, reverse=True))  # of a repeated key, the tightest
     for summary in evaluate_all(args.logs, args.out, topics, args.columns, window):
-        problems = [f"FAILED: {line}" for line in exceeded(summary, dict(args.limit))]
+        problems = [f"FAILED: {line}" for line in exceeded(summary, limits)]
         for line in headline(summary), *summary["notes"], *problems:
             logs.say(f"{summary['log']}: " * (len(args.logs) > 1) + line)
         failed |= bool(problems)

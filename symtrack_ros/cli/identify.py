@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY",
         help="what is known already, such as mass, inertia or delay",
     )
+    logs.add_window_arguments(parser)
     logs.add_source_arguments(parser)
 
 
@@ -34,6 +35,8 @@ def run(args: argparse.Namespace) -> None:
     from symtrack_ros.logs.reading import read_log
 
     log = read_log(args.log, topics, args.columns, needed="command")
+    elapsed = log.state.times - log.state.times[0]
+    log.state = log.state.where((elapsed >= args.start) & (elapsed <= args.end))
     make_writable_folder(args.out.parent)
     from symtrack_ros.learning.identification import fitting, writing
 

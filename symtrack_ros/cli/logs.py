@@ -1,8 +1,9 @@
 """What the commands that read a log share."""
 
 import argparse
+import math
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from symtrack_ros.logs.topics import Choice
@@ -20,6 +21,15 @@ def add_source_arguments(parser: argparse.ArgumentParser, tables: bool = True) -
         group.add_argument(
             "--columns", metavar="MAPPING", help="of a CSV: a YAML file, or nanobench"
         )
+
+
+def add_window_arguments(parser: argparse.ArgumentParser) -> Any:
+    group = parser.add_argument_group("which part of the flight")
+    for name, default in ("--start", -math.inf), ("--end", math.inf):
+        group.add_argument(
+            name, type=at_least_zero, default=default, metavar="S", help="after the log begins"
+        )
+    return group
 
 
 def topics_of(args: argparse.Namespace) -> "Choice":

@@ -31,13 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _may_be_a_log(path: Path) -> bool:
-    """A table of many columns that are neither a plan's nor a polynomial's."""
+    """A table of many columns that is neither a plan, which begins exactly, nor polynomials."""
     if path.suffix.lower() != ".csv" or not path.is_file():
         return False
     with path.open("rb") as file:
-        header = file.readline(1 << 16).strip()
-    ours = re.fullmatch(rb"t,x,y,z,q\S*,wz(,u\d+)*|.*\^7.*", header)
-    return not ours and len(re.split(rb"[,;\t]", header)) >= 7
+        header, first = (file.readline(1 << 16).strip() for _ in range(2))
+    exact = first.startswith(b"0.0,") and sum(x in (b"0.0", b"-0.0") for x in first.split(b",")) > 3
+    is_plan = exact and re.fullmatch(rb"t,x,y,z,q\S*,wz(,u\d+)*", header)
+    return not (is_plan or b"^7" in header) and len(re.split(rb"[,;\t]", header)) >= 7
 
 
 def run(args: argparse.Namespace) -> None:

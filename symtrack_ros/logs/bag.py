@@ -15,6 +15,7 @@ from symtrack_ros.logs.flight import Event, FlightLog, Floats, Series, joined, s
 from symtrack_ros.logs.storage import Storage, Topic, plain_message
 
 _BATCH = 8 << 20  # bytes that are deserialised at once
+_SLOWEST_SETPOINTS = 0.55  # s
 _WALL_CLOCK = 1e9  # s; a simulated clock never reads so much
 
 
@@ -44,7 +45,7 @@ class Stream:
         self.received: list[int] = []
         self.waiting: list[bytes] = []
         self.names: list[str] = []  # of the values, in a command or an action
-        self.unreadable = 0
+        self.frame, self.unreadable = "", 0
         self._parts: list[Floats] = []  # rows: when it was received, its time, its values
 
     def deserialise(self) -> None:
@@ -73,7 +74,7 @@ class Stream:
             self.names = self.names or names
             if names != self.names or len(points[0]) != 1 + len(names):
                 raise ValueError("another command")
-        stamps = np.asarray(wire.seconds(batch.header.stamp))
+        self.frame, stamps = batch.header.frame_id, np.asarray(wire.seconds(batch.header.stamp))
         if not stamps.any() and received[0] > _WALL_CLOCK:  # a publisher that never stamps
             stamps = received
         table = np.empty((len(points), 1 + len(points[0]), len(stamps)))
@@ -108,7 +109,7 @@ class Bag:
     def __init__(
         self, path: Path, choice: topics.Choice, needed: str, actions: bool = False
     ) -> None:
-        self._name, self._storage = str(path), Storage(path)
+        self._name, self._storage, self._needed = str(path), Storage(path), needed
         streams: dict[Topic, Stream | None] = {}
         waiting = 0
         for topic, time, data in self._storage.messages():
@@ -161,6 +162,9 @@ class Bag:
             for changes, text in (log.phases, details.get("state", "")), (log.events, summary):
                 if not changes or changes[-1].text != text:
                     changes.append(Event(time, text))
+            stopped = "emergency stop" * (details.get("state") == "emergency_stop")
+            met = *details.get("faults", "").split("; then "), details.get("policy fault"), stopped
+            log.faults += [fault for fault in met if fault and fault not in log.faults]
         if sent := streams.get(wire.SENT_COMMAND) or streams.get(wire.COMMAND):
             (log.commands, answered), log.channels = sent.series(self._name), sent.names
             if heard[0] > _WALL_CLOCK:
@@ -168,7 +172,7 @@ class Bag:
                 latency = Series(log.commands.times, (answered - heard[asked])[None])
                 log.latency = latency.where(state.times[asked] == log.commands.times)
         if wire.REFERENCE in streams:
-            log.reference = self.series(wire.REFERENCE)
+            log.reference = self._reference(log.notes)
         for role, series in (wire.ODOMETRY, state), (wire.REFERENCE, log.reference):
             if role in streams:
                 name, kind = streams[role].topic
@@ -181,6 +185,23 @@ class Bag:
             if each.unreadable
         ]
         return log
+
+    def _reference(self, notes: list[str]) -> Series:
+        stream, odometry = self.streams[wire.REFERENCE], self.streams[wire.ODOMETRY]
+        series = self.series(wire.REFERENCE)
+        if stream.topic.kind != topics.TRAJECTORY and not 0 < series.period() < _SLOWEST_SETPOINTS:
+            if self._needed == wire.REFERENCE:
+                raise SymtrackError(
+                    f"{self._name}: {stream.topic.name} comes under twice a second, so it has "
+                    "goals, and no reference that a vehicle could track"
+                )
+            return Series.empty(13)
+        if stream.frame and odometry.frame and stream.frame != odometry.frame:
+            notes.append(
+                f"The odometry is in the frame '{odometry.frame}' and the reference in "
+                f"'{stream.frame}'; they were taken to be the same"
+            )
+        return series
 
     def supervised_reference(self, log: FlightLog) -> Series:
         """A supervisor follows the planner while it tracks, and otherwise its own manoeuvres."""

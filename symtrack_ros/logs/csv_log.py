@@ -146,6 +146,8 @@ def read_csv_log(path: Path, columns: str | None, needed: str) -> FlightLog:
     commands = series(channels)
     log = FlightLog(str(path), states[0], states[1], commands, channels, heading_only=heading_only)
     log.commands = commands.where(flight.known(commands.values)) if channels else Series.empty()
+    if channels and not len(log.commands.times):
+        notes.append(f"No row has all of {', '.join(channels)}, so the commands were left out")
     if by_rates and mapping.frame == "ned":
         log.commands.values[2:] *= -1.0
     if mapping.full_signal and not by_rates:

@@ -10,12 +10,14 @@ from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import make_writable_folder, replacing, write_json
 from symtrack_ros.logs import report
 from symtrack_ros.logs.flight import FlightLog, Floats, Mask
-from symtrack_ros.logs.metrics import Scope, summarize, tracking_errors
+from symtrack_ros.logs.metrics import LONGEST_DELAY, Scope, summarize, tracking_errors
 from symtrack_ros.logs.reading import read_log
 from symtrack_ros.logs.topics import Choice
 
 MOST_LOGS = 10
 _MOST_EVENTS = 500
+# Beside any other limit, as a flight that ends early has small errors.
+IMPLIED_LIMITS = {"unscored_share": 0.1, "faults": 0}
 Summary = dict[str, Any]  # of one log: as in metrics.json, with its name and its setup
 
 
@@ -56,12 +58,18 @@ def _summary(log: FlightLog, window: Window, count: int) -> tuple[Summary, dict[
             f"to {scored.max(initial=0):.1f} s"
         )
     events = [{"time_s": round(time - origin, 3), "text": text} for time, text in log.events]
+    notes = [*log.notes, *(f"The supervisor met a fault: {fault}" for fault in log.faults)]
+    if overall["unscored_share"] > IMPLIED_LIMITS["unscored_share"]:
+        notes.append(f"{overall['unscored_share']:.0%} of the flight lacks odometry or a reference")
+    if abs(overall["delay_s"]) > LONGEST_DELAY:
+        notes.append(f"The delay is beyond the {LONGEST_DELAY:g} s that are searched")
     summary = overall | {
+        "faults": len(log.faults),
         "log": log.name,
         "phase": phase,
         "window_s": [x if math.isfinite(x) else None for x in window[:2]],
         "cut_short": log.cut_short,
-        "notes": log.notes,
+        "notes": notes,
         "phases": by_phase,
         "events": events[:_MOST_EVENTS],
         "setup": log.setup,
@@ -113,7 +121,7 @@ def exceeded(summary: Summary, limits: Mapping[str, float]) -> list[str]:
     for phase, metrics in summary["phases"].items():
         figures |= {f"{phase}.{key}": value for key, value in metrics.items()}
     lines = []
-    for key, most in limits.items():
+    for key, most in ({**IMPLIED_LIMITS, **limits} if limits else {}).items():
         if key not in figures:
             close = difflib.get_close_matches(key, figures, n=1)
             lines.append(f"it has no {key}" + "".join(f"; it does have {name}" for name in close))

@@ -37,13 +37,16 @@ class Series(NamedTuple):
         series = Series(times, values).where(np.isfinite(times))
         steps = np.diff(series.times)
         for back in np.flatnonzero(steps < -_RESET)[:100]:
-            around = np.delete(
-                steps[max(back - _STEADY, 0) : back + _STEADY + 1], min(back, _STEADY)
+            before, after = (
+                series.times[max(back - _STEADY, 0) : back - 1],
+                series.times[back + 3 :][:_STEADY],
             )
-            if len(around) == 2 * _STEADY and ((around >= 0) & (around < _RESET)).all():
+            around = np.append(np.diff(before), np.diff(after))
+            steady = len(around) >= 2 * _STEADY - 3 and ((around >= 0) & (around < _RESET)).all()
+            if steady and after[0] < before[-1] - _RESET:
                 raise SymtrackError(
-                    f"{source}: its time goes back by {-steps[back]:.1f} s at sample {back + 2}, "
-                    "so it holds two flights on one clock: give each a log of its own"
+                    f"{source}: its time goes back by {before[-1] - after[0]:.1f} s at sample "
+                    f"{back + 2}, so it holds two flights on one clock: give each a log of its own"
                 )
         if (steps <= 0).any():
             series = series.where(np.unique(series.times, return_index=True)[1])
@@ -63,9 +66,14 @@ class Series(NamedTuple):
     def covers(self, times: Floats) -> Mask:
         """Which times are at a sample, or between two with no long gap."""
         steps = np.diff(self.times, prepend=-np.inf, append=np.inf)
-        longest = max(0.25, 2.5 * min(self.period(), 1.0))  # s
         after = np.searchsorted(self.times, times - 1e-6)
-        return (np.append(self.times, np.inf)[after] <= times + 1e-6) | (steps[after] <= longest)
+        return (np.append(self.times, np.inf)[after] <= times + 1e-6) | (
+            steps[after] <= self.longest_step()
+        )
+
+    def longest_step(self) -> float:
+        """s; any longer is a gap."""
+        return max(0.25, 2.5 * min(self.period(), 1.0))
 
     def period(self) -> float:
         return float(np.median(np.diff(self.times))) if len(self.times) > 1 else 0.0
@@ -90,6 +98,7 @@ class FlightLog:
     phases: list[Event] = dataclasses.field(default_factory=list)  # as each begins
     events: list[Event] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
+    faults: list[str] = dataclasses.field(default_factory=list)  # that a supervisor met
     cut_short: bool = False
     setup: dict[str, Any] = dataclasses.field(default_factory=dict)  # by node
     latency: Series = dataclasses.field(default_factory=lambda: Series.empty(1))  # s, of commands

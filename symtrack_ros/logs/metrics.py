@@ -10,6 +10,7 @@ import numpy as np
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.logs import wire
 from symtrack_ros.logs.flight import POSITION, FlightLog, Floats, Mask, Series, blocks, known
+from symtrack_ros.logs.phases import AIRBORNE
 from symtrack_ros.vehicles.actions import MAX_RATE
 from symtrack_ros.vehicles.state import LARGEST, State
 
@@ -110,14 +111,19 @@ def summarize(log: FlightLog, errors: Errors, scope: Scope, delay: float | None 
 
     delay = _delay(log.reference, flown, active) if delay is None else delay
     steps = np.diff(log.state.times)
+    unbroken = _pairs(scored) & (steps <= log.state.longest_step())
+    airborne = _pairs(within & log.during(log.state.times, *AIRBORNE))
     return (
         metrics
         | {
             "delay_s": delay,
             "position_rmse_without_delay_m": _misfit(log.reference, flown, active, 1, delay),
-            "duration_s": float(steps[scored[1:] & scored[:-1]].sum()),
+            "duration_s": float(steps[unbroken].sum()),
             "samples": len(times),
             "unscored_samples": int(within.sum()) - len(times),
+            "unscored_share": float(
+                steps[airborne & ~unbroken].sum() / (steps[airborne].sum() or 1)
+            ),
         }
         | _effort(log, active(log.commands.times))
         | _timing("odometry_period", steps[_pairs(active(log.state.times))])

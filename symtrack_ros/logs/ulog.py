@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import mmap
 import re
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,7 @@ _REFERENCE = (
 )
 _MOTORS, _LANDED = "actuator_motors", "vehicle_land_detected"
 _TOPICS = [_MOTORS, _LANDED, *(topic for part in _STATE + _REFERENCE for topic in part)]
+_HEADER = 16  # bytes
 _COLOURS = re.compile(r"\x1b\[\d+m")
 
 
@@ -112,11 +114,23 @@ def read_ulog(path: Path) -> FlightLog:
     if topics.log.file_corruption:
         log.cut_short = True
         log.notes.append(f"{path.name} has damaged stretches, which were left out")
+    elif not topics.log.has_data_appended and _ends_in_a_record(path):
+        log.cut_short = True
+        log.notes.append(f"{path.name} was cut short; everything up to the cut was read")
     if lost := sum(dropout.duration for dropout in topics.log.dropouts):
         log.notes.append(f"The logger dropped {lost} ms of data")
     facts = {key: str(value) for key, value in topics.log.msg_info_dict.items()}
     log.setup = {"PX4": {"parameters": facts}}
     return log
+
+
+def _ends_in_a_record(path: Path) -> bool:
+    """pyulog stops there without a word. A record is a size, a type and so many bytes."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        at, size = _HEADER, len(content)
+        while at + 3 <= size:
+            at += 3 + content[at] + 256 * content[at + 1]
+    return at != size
 
 
 def _add_motors(log: FlightLog, topics: _Topics) -> None:

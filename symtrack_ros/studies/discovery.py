@@ -16,14 +16,16 @@ from symtrack_ros.learning.discovery.agents import Augmented, EquivariantDqn
 from symtrack_ros.learning.discovery.cartpole import SOLVED, CartPole
 from symtrack_ros.learning.offpolicy.compiled import CompiledRun, Program, Training
 from symtrack_ros.learning.offpolicy.dqn import Dqn, DqnSettings
-from symtrack_ros.learning.offpolicy.loop import Agent, Schedule
+from symtrack_ros.learning.offpolicy.loop import BLOCK, Agent, Schedule
 from symtrack_ros.learning.offpolicy.replay import Transitions
 from symtrack_ros.learning.trainer import Interrupted
 from symtrack_ros.studies import jobs
 from symtrack_ros.symmetry.discovery.model import Samples
 from symtrack_ros.symmetry.discovery.search import Discovery, discover
 
-SCHEDULE = Schedule(60_000, batch=64, warm_up=1000, evaluate_every=200, episodes=20)
+SCHEDULE = Schedule(60_000, batch=64, warm_up=200, evaluate_every=BLOCK, episodes=20)
+LONGEST_SEARCH = 10_000  # transitions
+IN_A_ROW = 5  # evaluations
 SETTINGS = DqnSettings()
 THESIS = {
     "dqn": Dqn,
@@ -47,29 +49,29 @@ def _program(variant: str, order: int, schedule: Schedule, settings: DqnSettings
     return Program(Training(_TASK, agent, False))
 
 
-def _begin(
-    variant: str, seed: int, schedule: Schedule, settings: DqnSettings
-) -> tuple[CompiledRun, Discovery | None]:
-    """Ours discovers from the random transitions of the warm-up, which every variant has."""
+def _begin(variant: str, order: int, seed: int, *recipe: Any) -> CompiledRun:
+    with _lock:
+        return CompiledRun(_program(variant, order, *recipe), seed)
 
-    def fresh(variant: str, order: int) -> CompiledRun:
-        with _lock:
-            return CompiledRun(_program(variant, order, schedule, settings), seed)
 
-    if variant in THESIS:
-        return fresh(variant, 1), None
-    plain = fresh("dqn", 1)
-    while plain.step < schedule.warm_up:
-        plain.advance()
-    student = plain.snapshot.student
-    seen = Transitions.of(student.replay.table[: plain.step], _TASK.sizes[1])
-    state, action, reward, after, continues = (np.array(each, float).T for each in seen)
-    found = discover(Samples(state, action, reward, after, 1 - continues, True), seed)
+def _discovered(run: CompiledRun, seed: int) -> Discovery:
+    """From the transitions in its buffer."""
+    rows = np.asarray(run.snapshot.student.replay.table)[: run.step]
+    state, action, reward, after, continues = (
+        np.array(x, float).T for x in Transitions.of(rows, _TASK.sizes[1])
+    )
+    return discover(Samples(state, action, reward, after, 1 - continues, True), seed)
+
+
+def _with_group(
+    plain: CompiledRun, found: Discovery, variant: str, seed: int, *recipe: Any
+) -> CompiledRun:
+    """It goes on with all that the plain run has learned and seen."""
+    student, run = plain.snapshot.student, _begin(variant, found.group.order, seed, *recipe)
     maps = tuple(each.astype(np.float32) for each in (found.state_maps, found.action_maps))
     agent = student.state._replace(more=maps) if variant == "ours" else (student.state, maps)
-    run = fresh(variant, found.group.order)
     run.snapshot = plain.snapshot._replace(student=student._replace(state=agent))
-    return run, found
+    return run
 
 
 def _symmetry(run: CompiledRun, found: Discovery | None) -> dict[str, Any]:
@@ -86,6 +88,11 @@ def _symmetry(run: CompiledRun, found: Discovery | None) -> dict[str, Any]:
     return facts | sizes | {"L": maps[0].tolist(), "K": maps[1].tolist()}
 
 
+def _is_solved(returns: list[float]) -> bool:
+    """Over 100 episodes in a row. One evaluation alone would reward a policy that thrashes."""
+    return sum(returns[-IN_A_ROW:]) >= IN_A_ROW * SOLVED
+
+
 def train(
     variant: str,
     seed: int,
@@ -95,20 +102,25 @@ def train(
     should_stop: Callable[[], bool],
 ) -> jobs.Outcome:
     """It ends once solved. That takes seconds, so it keeps no checkpoint."""
-    started, (run, found) = time.monotonic(), _begin(variant, seed, schedule, settings)
+    started, seeking, found, spent = time.monotonic(), variant not in THESIS, None, 0
+    run = _begin("dqn" if seeking else variant, 1, seed, schedule, settings)
     steps, returns = list[int](), list[float]()
-    while run.step < schedule.steps and max(returns[-1:], default=0) < SOLVED:
+    while run.step < schedule.steps and not _is_solved(returns):
         if should_stop():
             raise Interrupted("stopped; run it again to resume")
         run.advance()
-        if run.step >= schedule.warm_up and run.step % schedule.evaluate_every == 0:
-            steps.append(run.step)
-            returns.append(run.evaluate())
+        if seeking:  # after each block, until the transitions so far settle it
+            found, spent = _discovered(run, seed), run.step
+            seeking = found.verdict == "undetermined" and spent < LONGEST_SEARCH
+            if found.verdict == "found":
+                run = _with_group(run, found, variant, seed, schedule, settings)
+        steps.append(run.step)
+        returns.append(run.evaluate())
     row = {
         "variant": variant,
         "seed": seed,
-        "steps_to_solve": run.step if returns[-1] >= SOLVED else None,
-        "discovery_steps": schedule.warm_up if found else 0,
+        "steps_to_solve": run.step if _is_solved(returns) else None,
+        "discovery_steps": spent,
         "return": returns[-1],
         "steps": run.step,
         "seconds": time.monotonic() - started,

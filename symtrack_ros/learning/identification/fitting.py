@@ -1,5 +1,6 @@
 """From a log and a vehicle file to the fitted vehicle, with what the log did and did not show."""
 
+import dataclasses
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from symtrack_ros.vehicles.actions import ACTIONS
 
 QUANTITIES = "position_m", "attitude_rad", "velocity_m_s", "rate_rad_s"
 _LEAD = STEPS // 5  # steps of a held-out window that give its first state
+_SMALL_ERROR = 0.03  # m, of a prediction; in a hover, coasting does better than any model
 _SLOWEST_COMMANDS = 0.026  # s, unless the vehicle's own are slower
 
 
@@ -70,6 +72,10 @@ def _require_hover(log: FlightLog, vehicle: Vehicle, windows: Windows) -> None:
             f"{log.name} commands {share:.3g} times the weight of {vehicle.name}: it is another "
             "vehicle, or its commands are not in N; a mapping's full_signal declares motor signals"
         )
+    most = vehicle.action_range()[1]
+    most = most.sum() if log.channels[0] == "thrust" else most[:, None]
+    if vehicle.gravity and (thrusts > 1.02 * most).mean() > 0.02:
+        raise SymtrackError(f"{log.name} commands more than the max_thrust of {vehicle.name}")
 
 
 def _require_rotor_order(log: FlightLog, vehicle: Multirotor, windows: Windows) -> None:
@@ -101,6 +107,17 @@ def identify(log: FlightLog, vehicle: Vehicle, keep: Collection[str] = ()) -> Id
         kept = dict.fromkeys(slow, f"commands are logged at only {1 / period:.0f} Hz") | kept
     if log.signals:
         kept["delay"] = "motor outputs come after most of it"
+    notes = []
+    if not log.signals and "delay" not in kept and period > 1.1 * vehicle.period:
+        # A command that was logged stands for those that were not, so it acts from earlier on.
+        early = (period - vehicle.period) / 2
+        log = dataclasses.replace(
+            log, commands=log.commands._replace(times=log.commands.times - early)
+        )
+        notes.append(
+            f"Commands are logged at {1 / period:.0f} Hz, under control_rate. If none was left "
+            f"out, the delay is {1e3 * early:.0f} ms shorter"
+        )
     windows = cut(log, commands, dynamics.period, vehicle.turns)
     _require_hover(log, vehicle, windows)
     if isinstance(vehicle, Multirotor) and "torque_per_thrust" in {u.name for u in unknowns}:
@@ -109,15 +126,11 @@ def identify(log: FlightLog, vehicle: Vehicle, keep: Collection[str] = ()) -> Id
     fitted, held_out = (windows.take(np.flatnonzero((blocks % 4 == 1) == x)) for x in (False, True))
 
     search = Search(dynamics, fitted, kept)
-    values, notes = search.values(), []
+    values = search.values()
     given = search.trimmed._replace(spreads=0 * search.fit.spreads)
     models = {"given": given, "trimmed": search.trimmed, "fitted": search.fit}
     errors = {name: _prediction(search.shooting, held_out, fit) for name, fit in models.items()}
-    if (ratio := _typical(errors["fitted"]) / _typical(errors["trimmed"])) > 1.25:
-        raise SymtrackError(
-            f"the fit predicts the held-out part of {log.name} {ratio:.1f} times worse "
-            "than the given file does, so nothing was written: fly the excitation mission"
-        )
+    _require_skill(log, errors, held_out.coasting_error(dynamics.period, _LEAD))
 
     if abs(curve := values.get("thrust_curve", 0.0)) > 0.1:
         notes.append(
@@ -161,6 +174,19 @@ def _asked_to_keep(
         choices = ", ".join(dict.fromkeys(["mass", *groups.values()]))
         raise SymtrackError(f"cannot keep {min(wrong)!r:.40}: what is fitted is {choices}")
     return {name: "as asked" for name, group in groups.items() if {name, group} & set(keep)}
+
+
+def _require_skill(log: FlightLog, errors: dict[str, dict[str, float]], coasting: float) -> None:
+    if (error := errors["fitted"]["position_m"]) > max(0.8 * coasting, _SMALL_ERROR):
+        raise SymtrackError(
+            f"no fit explains {log.name}: it predicts the held-out positions to {error:.2g} m, and "
+            f"a constant velocity to {coasting:.2g} m. Check its units, frames and commands"
+        )
+    if (ratio := _typical(errors["fitted"]) / min(map(_typical, errors.values()))) > 1.15:
+        raise SymtrackError(
+            f"the fit predicts the held-out part of {log.name} {ratio:.1f} times worse "
+            "than the given file does, so nothing was written: fly the excitation mission"
+        )
 
 
 def _typical(errors: dict[str, float]) -> float:

@@ -10,6 +10,7 @@ from symtrack_ros.logs.flight import Mask
 
 # The most standard deviation of a fitted value, in spreads: near its prior, and three of them away.
 _DETERMINED = 0.25, 0.5
+_WORST_GUST = 2.0  # m/s², RMS
 
 
 class Search:
@@ -64,6 +65,11 @@ class Search:
                 self.deviations = np.maximum(self.deviations, before)
 
     def _require_plausible(self) -> None:
+        if (gust := self.fit.gusts[:3].max()) > _WORST_GUST:
+            raise SymtrackError(
+                f"no fit explains the log: {gust:.1f} m/s² of its acceleration have no cause. "
+                "Check its units and frames, and that its quaternion is x, y, z, w"
+            )
         for each, value in zip(self.unknowns, self.values().values(), strict=True):
             timing = each.unit == "s" and not each.trim
             at_bound = value > 0.99 * each.high or (each.ratio and value < 1.01 * each.low)

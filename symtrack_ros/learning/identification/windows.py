@@ -39,10 +39,20 @@ class Windows(NamedTuple):
     def take(self, indices: np.ndarray) -> Windows:
         return Windows(*(each[..., indices] for each in self))
 
+    def coasting_error(self, period: float, lead: int) -> float:
+        """m, RMS after `lead` steps, of going on at the first velocity."""
+        coasted = self.start[VELOCITY] * (period * self.places[:, None])
+        squares = (np.square(self.samples[:, POSITION] - coasted) * self.present[:, POSITION])[
+            lead:
+        ]
+        return float(np.sqrt(squares.sum() / max(self.present[lead:, 0].sum(), 1)))
+
 
 def cut(log: FlightLog, commands: Floats, period: float, turns: bool) -> Windows:
     """`commands` are the log's, in the vehicle's order and units."""
     usable = known(log.state.values[:7] if turns else log.state.values[POSITION])
+    if len(usable) < 2:
+        raise TooShort(f"{log.name} has no flight in that window")
     if usable.sum() < 2:
         raise SymtrackError(f"{log.name} has no attitude, which identification needs")
     state = log.state.where(usable)

@@ -94,7 +94,7 @@ class Model:
         return bool(1 / _MOST_STRETCH < stretches[-1] <= stretches[0] < _MOST_STRETCH)
 
     def polished(self, state_map: Floats, action_map: Floats) -> tuple[Floats, float]:
-        """L by Gauss–Newton on f(L s, K a) = L f(s, a) and r(L s, K a) = r(s, a); and the misfit."""
+        """L by Gauss–Newton on f(L s, K a) = L f(s, a) and r(L s, K a) = r(s, a); its misfit."""
         assert self._law
         size, (states, actions) = self.size, np.split(self._probes, [self.size], axis=1)
         weights = np.zeros((len(self.errors), size + 1))
