@@ -104,6 +104,8 @@ def test_a_reward_an_ending_or_a_push_breaks_the_mirror():
 def test_little_data_or_noise_alone_is_undetermined(rng):
     samples = gymnasium_samples("CartPole-v1", 1000)
     assert discover(Samples(*(each[:100] for each in samples[:5]), True)).verdict == "undetermined"
+    for seed in range(10):
+        assert discover(gymnasium_samples("CartPole-v1", 200, seed)).verdict != "trivial"
     noise = samples._replace(after=samples.state + rng.normal(size=(1000, 4)))
     assert discover(noise).verdict == "undetermined"
 

@@ -23,10 +23,10 @@ from symtrack_ros.studies import jobs
 from symtrack_ros.symmetry.discovery.model import Samples
 from symtrack_ros.symmetry.discovery.search import Discovery, discover
 
-SCHEDULE = Schedule(60_000, batch=64, warm_up=200, evaluate_every=BLOCK, episodes=20)
+SCHEDULE = Schedule(40_000, updates=4, batch=64, warm_up=200, evaluate_every=BLOCK, episodes=20)
 LONGEST_SEARCH = 10_000  # transitions
 IN_A_ROW = 5  # evaluations
-SETTINGS = DqnSettings()
+SETTINGS = DqnSettings(rate=0.01, target_every=5, exploring=1000)  # the best for plain DQN
 THESIS = {
     "dqn": Dqn,
     "algorithm-4": thesis.SymmetricDqn,

@@ -6,11 +6,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from symtrack_ros.symmetry.discovery.polynomial import Floats, Polynomial
+from symtrack_ros.symmetry.discovery.polynomial import Floats, Polynomial, term_count
 
 Verdict = Literal["holds", "broken", "undetermined"]
 TOLERANCE = 0.02  # of the usual size of a change of state, or of the reward's spread
 _BLOCKS = 60  # of transitions in a row, as neighbours are alike; every third is held out
+_SETTLING = 20  # transitions for each quadratic term
 _POLISHING = 200  # transitions
 _MOST_STRETCH = 2.0  # beyond this, images lie where there are no data to check them
 
@@ -77,6 +78,15 @@ class Model:
     def is_usable(self) -> bool:
         """Whether it explains enough of the motion that a symmetry of it would mean something."""
         return bool(self._law and len(self.weights) and np.median(self.errors[:-1]) < 0.3)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the fit's own error is too small to hide a symmetry, or to look like its lack."""
+        assert self._law
+        fitted = ~self._held
+        own = self._squared(self._law(self._inputs[fitted]) - self._outputs[fitted]).mean(axis=0)
+        enough = fitted.sum() >= _SETTLING * term_count(self._inputs.shape[1], 2)
+        return bool(enough and (self.errors < TOLERANCE**2 + 1.5 * own).all())
 
     def linearised(self) -> tuple[Floats, Floats]:
         """The mean slopes of the change of state, in the state and in the action."""

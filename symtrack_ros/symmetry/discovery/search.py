@@ -1,5 +1,6 @@
 """From transitions to the finite group of the symmetries that hold on held-out ones."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +50,15 @@ def _trivial(size: int) -> FiniteGroup:
     return FiniteGroup.of(np.eye(size)[None])
 
 
+def _until_broken(model: Model, matrices: Iterable[Floats]) -> list[Check]:
+    checks, size = list[Check](), model.size
+    for each in matrices:
+        checks.append(model.check(each[:size, :size], each[size:, size:]))
+        if checks[-1].verdict == "broken":
+            break
+    return checks
+
+
 def discover(samples: Samples, seed: int = 0) -> Discovery:
     """Every element of the result, products included, has passed the check."""
     (count, states), actions = samples.state.shape, samples.action.shape[1]
@@ -72,18 +82,14 @@ def discover(samples: Samples, seed: int = 0) -> Discovery:
         state_map, misfit = model.polished(guess, action_map)
         if misfit > _WORTH_CHECKING or _has(group, state_map, action_map):
             continue
-        if (verdict := model.check(state_map, action_map).verdict) == "holds":
-            grown = [*generators, block_diag(state_map, action_map)]
-            if not (larger := FiniteGroup.generated(np.array(grown), _SAME)):
-                continue  # one of a continuous family
-            judged = [
-                model.check(each[:size, :size], each[size:, size:]) for each in larger.matrices
-            ]
-            verdicts = {each.verdict for each in judged}
-            if verdicts == {"holds"}:
-                group, generators, checks = larger, grown, judged
-            verdict = "broken" if "broken" in verdicts else max(verdicts)
-        doubts += verdict == "undetermined"
+        # Closing the group first takes most of the estimate's error out of L.
+        grown = [*generators, block_diag(state_map, action_map)]
+        larger = FiniteGroup.generated(np.array(grown), _SAME)
+        judged = _until_broken(model, larger.matrices if larger else grown[-1:])
+        verdicts = {each.verdict for each in judged}
+        if larger and verdicts == {"holds"}:  # with no group, it is one of a continuous family
+            group, generators, checks = larger, grown, judged
+        doubts += "undetermined" in verdicts and "broken" not in verdicts
 
     # Directions that the data never take are left as they are.
     white = block_diag(model.to_white, np.eye(actions))
@@ -91,8 +97,12 @@ def discover(samples: Samples, seed: int = 0) -> Discovery:
         np.eye(states + actions)
         + np.linalg.pinv(white) @ (group.matrices - np.eye(len(white))) @ white
     )
-    doubt = f"{count} transitions neither confirm nor rule out {doubts} of the candidates"
-    return Discovery(group._replace(matrices=matrices), states, checks, doubt * bool(doubts))
+    doubt = f"{count} transitions neither confirm nor rule out {doubts} of the candidates" * bool(
+        doubts
+    )
+    if not (doubt or model.is_settled):
+        doubt = f"{count} transitions are too few to rule out more"
+    return Discovery(group._replace(matrices=matrices), states, checks, doubt)
 
 
 def _has(group: FiniteGroup, state_map: Floats, action_map: Floats) -> bool:
