@@ -11,6 +11,8 @@ import pytest
 from support import symtrack
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.files import read_yaml
+from symtrack_ros.logs.csv_log import ColumnMapping
 from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.planner import plan_mission
 from symtrack_ros.vehicles.description import load_vehicle
@@ -43,10 +45,19 @@ def test_the_file_examples(tmp_path):
     path.write_text(blocks("vehicles.md", "yaml")[1])
     astrobee = load_vehicle(path)
     assert astrobee == load_vehicle("astrobee")
+    path.write_text(blocks("logs.md", "yaml")[0])
+    assert read_yaml(ColumnMapping, path).columns["z"] == "-altitude"
     for text in blocks("missions.md", "yaml"):
         path.write_text(text)
         flyer = astrobee if "roll" in text else vehicle
         assert plan_mission(load_mission(path), flyer).duration > 1
+
+
+def test_the_discovery_example():
+    (code,), names = blocks("discovery.md", "python"), {}
+    exec(code, names)
+    assert names["found"].group.order == 2
+    assert names["run"].evaluate() > -500  # at random, about -1200
 
 
 def test_the_planner_examples():
