@@ -54,7 +54,8 @@ def write_bag(path: Path, count: int) -> None:
             step["/reference"] = messages.reference_piece(Header(), SPACING, piece, channels)[0]
         steps.append({topic: serialize_message(message) for topic, message in step.items()})
         # rclpy pads this one more than DDS does, and more than rosbags accepts.
-        steps[-1]["/command"] = steps[-1]["/command"].rstrip(b"\0")
+        data = steps[-1]["/command"]
+        steps[-1]["/command"] = data[: data.rindex(struct.pack("<d", row[-1])) + 8]
     bag = BagWriter(path, TOPICS)
     for index in range(count):
         now = EPOCH + index * SPACING
