@@ -14,7 +14,7 @@ from symtrack_ros.symmetry.discovery.search import discover
 from symtrack_ros.vehicles.base import Vehicle
 from symtrack_ros.vehicles.description import load_vehicle
 
-FIRST_SEED = 100  # the tests have those below
+FIRST_SEED = 200  # the method was developed on those below
 
 
 def hidden(samples: Samples, rng: np.random.Generator) -> Samples:

@@ -79,12 +79,12 @@ def read_head(path: Path) -> Table:
 
 def read_body(
     head: Table, columns: Sequence[int], most_rows: int
-) -> tuple[dict[int, list[NDArray[np.float64]]], bool]:
-    """Each column's numbers in parts; and whether the file ends within a row, which is left out."""
+) -> tuple[dict[int, bytearray], bool]:
+    """Each column's float64s; and whether the file ends within a row, which is left out."""
     import pandas  # slow to import, and only long tables need it
 
     path, width = head.path, max(*map(len, head.rows), max(columns) + 1)
-    parts: dict[int, list[NDArray[np.float64]]] = {column: [] for column in columns}
+    parts = {column: bytearray() for column in columns}
     with path.open("rb") as file:
         content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         end = 1 + content.rfind(b"\n")
@@ -103,13 +103,13 @@ def read_body(
             comment="#",
             skipinitialspace=True,
             encoding="utf-8-sig",
-            chunksize=1 << 17,
+            chunksize=1 << 15,
         ) as chunks:
             for chunk in chunks:
                 if len(chunk) and chunk.index[-1] >= most_rows:
                     raise SymtrackError(f"{path}: over the limit of {most_rows:,} rows")
                 for column, numbers in parts.items():
-                    numbers.append(chunk[column].to_numpy(copy=True))
+                    numbers += chunk[column].to_numpy().tobytes()
     except ValueError as error:
         if not (found := re.search(r"convert string to float: '(.*)'", str(error))):
             raise SymtrackError(f"{path} is not a CSV file in UTF-8: {error}".strip()) from None

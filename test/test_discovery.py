@@ -64,7 +64,9 @@ def test_the_axioms_are_checked_and_estimates_become_exact(rng):
     with pytest.raises(SymtrackError, match="inverse"):
         FiniteGroup.of(np.array([np.eye(2), np.diag([1.0, 0.0])]))
     assert FiniteGroup.generated(np.array([np.diag([1.0, 2.0])])) is None
-    group = FiniteGroup.generated([planar(np.pi / 3), SWAP] + rng.normal(0, 2e-3, (2, 2, 2)))
+    group = FiniteGroup.generated(
+        np.array([planar(np.pi / 3), SWAP]) + rng.normal(0, 2e-3, (2, 2, 2))
+    )
     assert FiniteGroup.of(group.matrices, 1e-9).order == 12
 
 
@@ -98,7 +100,7 @@ def test_a_reward_an_ending_or_a_push_breaks_the_mirror():
         samples._replace(terminal=samples.terminal * (samples.after[:, 2] > 0)),
         samples._replace(after=samples.after + np.array([0, 0.01, 0, 0])),
     ):
-        assert discover(lopsided).verdict == "trivial"
+        assert discover(lopsided).group.order == 1
 
 
 def test_little_data_or_noise_alone_is_undetermined(rng):
@@ -108,6 +110,23 @@ def test_little_data_or_noise_alone_is_undetermined(rng):
         assert discover(gymnasium_samples("CartPole-v1", 200, seed)).verdict != "trivial"
     noise = samples._replace(after=samples.state + rng.normal(size=(1000, 4)))
     assert discover(noise).verdict == "undetermined"
+
+
+def test_a_grids_goal_or_a_sparse_reward_breaks_its_eight_symmetries(rng):
+    state, action = rng.integers(-5, 6, (9000, 2)) * 1.0, np.eye(4)[rng.integers(4, size=9000)]
+    after, none = state + action @ [[1, 0], [0, 1], [-1, 0], [0, -1]], np.zeros(9000)
+    at_goal = (after == [3, 1]).all(axis=1) * 1.0
+    orders = [
+        discover(Samples(state, action, reward, after, terminal, True)).group.order
+        for reward, terminal in ((none, none), (none, at_goal), (at_goal, none))
+    ]
+    assert orders == [8, 1, 1]
+
+
+def test_states_far_from_the_origin_are_undetermined():
+    samples, offset = gymnasium_samples("CartPole-v1", 3000), np.array([0, 0, np.pi, 0])
+    moved = samples._replace(state=samples.state + offset, after=samples.after + offset)
+    assert "far from the origin" in discover(moved).doubt
 
 
 def test_a_symmetry_that_leaves_the_actions_alone(rng):

@@ -2,20 +2,22 @@
 
 import argparse
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from symtrack_ros.cli import logs
 
 MOST_SAMPLES = 200_000
-_POLYGON = re.compile(r"([CD])([1-9]\d{0,5})")
+_POLYGON = re.compile(r"[CDcd][1-9]\d{0,5}")
+_SYSTEMS = "a vehicle's name or file; gym:ID; a flight's log; or a polygon's group, as D4 or C5"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "system",
         metavar="SYSTEM",
-        help="a vehicle's name or file; gym:ID; a flight's log; or a polygon's group, as D4 or C5",
+        help=_SYSTEMS,
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument(
@@ -34,18 +36,7 @@ def run(args: argparse.Namespace) -> None:
         raise SymtrackError(f"--samples must be from 1 to {MOST_SAMPLES}")
     if args.seed < 0:
         raise SymtrackError("--seed must be at least 0")
-    path = Path(args.system)
-    if path.exists() and (
-        path.suffix.lower() not in (".yaml", ".yml", ".json") or path.stem == "metadata"
-    ):
-        is_name = path.is_dir() and args.system in _vehicle_names()  # as a folder of results may be
-        found = _of_vehicle(args) if is_name else _of_log(args)
-    elif polygon := _POLYGON.fullmatch(args.system):
-        found = _of_polygon(int(polygon[2]), polygon[1] == "D")
-    elif args.system.startswith("gym:"):
-        found = _of_environment(args)
-    else:
-        found = _of_vehicle(args)
+    found = _finder(args)(args)
     write_json(args.out / "symmetry.json", {"format_version": 1} | found)
     lines = {
         "found": f"Found a group of order {found['order']}",
@@ -62,15 +53,32 @@ def run(args: argparse.Namespace) -> None:
     print(f"Wrote {args.out / 'symmetry.json'}")
 
 
-def _vehicle_names() -> list[str]:
+def _finder(args: argparse.Namespace) -> Callable[[argparse.Namespace], dict[str, Any]]:
+    """Names come before paths, as a folder of results may be called after its system."""
     from symtrack_ros.assets import shipped
+    from symtrack_ros.errors import SymtrackError
 
-    return list(shipped("vehicle"))
+    path = Path(args.system)
+    is_file = path.suffix.lower() in (".yaml", ".yml", ".json") and path.stem != "metadata"
+    if is_file or args.system in shipped("vehicle"):
+        finder = _of_vehicle
+    elif _POLYGON.fullmatch(args.system):
+        finder = _of_polygon
+    elif args.system.startswith("gym:"):
+        finder = _of_environment
+    elif path.exists():
+        return _of_log
+    else:
+        raise SymtrackError(f"'{args.system}' does not exist. SYSTEM is {_SYSTEMS}")
+    if args.vehicle:
+        raise SymtrackError("--vehicle is only for a log")
+    return finder
 
 
-def _of_polygon(sides: int, mirrors: bool) -> dict[str, Any]:
+def _of_polygon(args: argparse.Namespace) -> dict[str, Any]:
     from symtrack_ros.symmetry.polygon import TransformationMdp
 
+    sides, mirrors = int(args.system[1:]), args.system[0] in "dD"
     group = TransformationMdp.polygon(sides, mirrors).group()
     return {
         "order": group.order,

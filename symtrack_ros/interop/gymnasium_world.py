@@ -19,7 +19,7 @@ LONGEST = 10_000  # steps, so that an environment without a time limit can be ev
 def _make(name: str) -> "gymnasium.Env[Any, Any]":
     try:
         return gymnasium.make(name)
-    except (gymnasium.error.Error, ImportError) as error:
+    except (gymnasium.error.Error, ImportError, ValueError) as error:
         raise SymtrackError(f"Gymnasium cannot make '{name:.60}': {error}") from None
 
 

@@ -11,7 +11,14 @@ from rosbags.serde import SerdeError
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.logs import cdr, topics, wire
-from symtrack_ros.logs.flight import Event, FlightLog, Floats, Series, joined, settle_conventions
+from symtrack_ros.logs.flight import (
+    Event,
+    FlightLog,
+    Floats,
+    Series,
+    require_few,
+    settle_conventions,
+)
 from symtrack_ros.logs.storage import Storage, Topic, plain_message
 
 _BATCH = 8 << 20  # bytes that are deserialised at once
@@ -46,7 +53,9 @@ class Stream:
         self.waiting: list[bytes] = []
         self.names: list[str] = []  # of the values, in a command or an action
         self.frame, self.unreadable = "", 0
-        self._parts: list[Floats] = []  # rows: when it was received, its time, its values
+        # When it was received, its time, and its values. Unlike a list of small arrays, these grow
+        # in place and give their memory back, so a long log is never held twice.
+        self._columns: list[bytearray] = []
 
     def deserialise(self) -> None:
         if self.topic.kind in (topics.DIAGNOSTICS, topics.TEXT) or not self.waiting:
@@ -61,7 +70,11 @@ class Stream:
                 self.unreadable -= len(indices)
         if tables:
             order = np.argsort(np.concatenate(orders), kind="stable")
-            self._parts.append(joined(tables).take(order, axis=1))
+            table = np.hstack(tables).take(order, axis=1)
+            self._columns = self._columns or [bytearray() for _ in table]
+            for column, numbers in zip(self._columns, table, strict=True):
+                column += numbers.data
+            require_few(len(self._columns[0]) // 8)
         self.received.clear()
         self.waiting.clear()
 
@@ -85,10 +98,11 @@ class Stream:
 
     def series(self, source: str) -> tuple[Series, Floats]:
         """And when each sample was received. It can be asked for once."""
-        if not self._parts:
+        if not self._columns:
             raise SymtrackError(f"{source}: no message of {self.topic.name} could be read")
-        table = joined(self._parts)
-        table[:2] = table[1::-1].copy()
+        table = np.empty((len(self._columns), len(self._columns[0]) // 8))
+        for row in 1, 0, *range(2, len(table)):
+            table[row] = np.frombuffer(self._columns.pop(0))
         series = Series(table[0], table[1:])
         if self.topic.kind in (topics.TRAJECTORY, topics.ACTIONS):
             # A piece replaces all from its start on.

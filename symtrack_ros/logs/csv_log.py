@@ -115,9 +115,10 @@ def read_csv_log(path: Path, columns: str | None, needed: str) -> FlightLog:
         )
 
     parts, cut = tables.read_body(table, [c for c, _ in found.values()], flight.MOST_SAMPLES)
-    values = {key: flight.joined(parts[column]) for key, (column, _) in found.items()}
-    for key, (_, factor) in found.items():
-        values[key] *= factor or 1.0
+    values, last_use = {}, {column: key for key, (column, _) in found.items()}
+    for key, (column, factor) in found.items():
+        numbers = parts.pop(column) if last_use[column] == key else parts[column]
+        values[key] = np.frombuffer(numbers) * (factor or 1.0)
         if factor is None and key.removeprefix("ref_") in _EULER:
             headings.require_radians(path, key, values[key])
     times = values.pop("t")

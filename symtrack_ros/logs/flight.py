@@ -118,17 +118,9 @@ def known(values: Floats) -> Mask:
     return np.logical_and.reduce([np.abs(column) < LARGEST for column in values])
 
 
-def joined(parts: list[Floats]) -> Floats:
-    """Along the last axis. It empties the list, so that a long log is never held twice."""
-    end = sum(part.shape[-1] for part in parts)
-    if end > MOST_SAMPLES:
+def require_few(samples: int) -> None:
+    if samples > MOST_SAMPLES:
         raise SymtrackError(f"the log is over the limit of {MOST_SAMPLES:,} samples")
-    whole = np.empty((*parts[0].shape[:-1], end))
-    while parts:
-        part = parts.pop()
-        whole[..., end - part.shape[-1] : end] = part
-        end -= part.shape[-1]
-    return whole
 
 
 def from_ned_and_frd(values: Floats) -> None:

@@ -34,6 +34,8 @@ def read_group(path: Path, vehicle: Vehicle) -> list[Symmetry]:
         raise SymtrackError(f"{path} is not what `symtrack discover` wrote for a vehicle") from None
     if differences := source.differences(vehicle):
         raise SymtrackError(f"{path} is for a vehicle that differs in {', '.join(differences)}")
+    if content.get("verdict") == "undetermined":
+        raise SymtrackError(f"{path} has no group, as that is undetermined")
     exact = np.tile(np.eye(3), (len(elements), 1, 1))
     if group and group.order == len(elements):
         # Any finite group is orthogonal in the metric that it averages to.

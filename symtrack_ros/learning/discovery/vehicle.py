@@ -21,7 +21,7 @@ def vehicle_samples(vehicle: Vehicle, count: int, seed: int = 0) -> Samples:
     """One step from each of many random states, which are far enough out to be nonlinear."""
     task, rng = default_task(vehicle), np.random.default_rng(seed)
     time, length = task.response_time, task.start.position
-    sizes = np.repeat([length, 0.6, 5 * length / time, 1 / time], 3)
+    sizes = np.repeat([length, 0.35, 5 * length / time, 0.4 / time], 3)
     state = vehicle.confine(
         State.from_tangent(list(sizes[:, None] * rng.uniform(-1, 1, (12, count))))
     )

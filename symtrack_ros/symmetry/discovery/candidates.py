@@ -9,11 +9,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from symtrack_ros.errors import SymtrackError
 from symtrack_ros.symmetry.discovery.model import Model
 from symtrack_ros.symmetry.discovery.polynomial import Floats
 
-MOST_CANDIDATES = 50_000
+MOST_CANDIDATES = 10_000
 _LIKENESS = 0.2  # the most that a symmetry of the data may change a normalised inner product
 _FEW_ACTIONS = 3  # with no more than this, every K is tried
 _PULL = 0.02  # towards a random L, which decides only where the equations do not
@@ -21,18 +20,25 @@ _RANDOM_STARTS = 12
 _LINEAR_MISFIT = 0.35  # RMS, of an output's usual size
 
 
+class Incomplete(Exception):
+    """There may be more candidates than were given."""
+
+
 def _grams(drift: Floats, inputs: Floats, weights: Floats) -> Floats:
     """Inner products of the actions' effects: at once, weighted, and one and two steps on."""
-    effects, sizes = [weights @ inputs, inputs], [np.linalg.norm(weights @ inputs, 2)]
-    sizes.append(np.linalg.norm(inputs, 2))
+
+    def longest(effects: Floats) -> float:
+        return float(np.linalg.norm(effects, axis=0).max()) + 1e-100
+
+    effects = [weights @ inputs, inputs]
+    sizes, pace = list(map(longest, effects)), max(np.linalg.norm(drift, 2), 0.1 * longest(inputs))
     for _ in range(2):
         effects.append(drift @ effects[-1])
         # Where a chain of effects has ended, what is left is noise, and must not be magnified.
-        sizes.append(
-            max(np.linalg.norm(effects[-1], 2), 0.3 * np.linalg.norm(drift, 2) * sizes[-1])
-        )
-    pairs = zip(effects, sizes, strict=True)
-    return np.array([each.T @ each / (0.5 * size**2 + 1e-300) for each, size in pairs])
+        sizes.append(max(longest(effects[-1]), 0.3 * float(pace) * sizes[-1]))
+    return np.array(
+        [(each / size).T @ (each / size) for each, size in zip(effects, sizes, strict=True)]
+    )
 
 
 def _action_maps(grams: Floats, signs: tuple[int, ...]) -> Iterator[Floats]:
@@ -69,7 +75,7 @@ def candidates(
         _action_maps(_grams(drift, inputs, weights), (1,) if discrete else (1, -1))
     ):
         if index == MOST_CANDIDATES:
-            raise SymtrackError(f"over {MOST_CANDIDATES:,} maps of the actions look alike")
+            raise Incomplete(f"over {MOST_CANDIDATES:,} maps of the actions look alike")
         target = np.append(np.zeros(len(weights) * size), weights @ inputs @ action_map)
         plain = inverse @ (system.T @ target)
         if np.square(system @ plain - target).sum() > _LINEAR_MISFIT**2 * len(weights):
@@ -81,3 +87,5 @@ def candidates(
             left, _, right = np.linalg.svd(state_map)
             if not model.is_checkable(state_map):
                 yield left @ right, action_map
+    if is_free:
+        raise Incomplete("no action reaches some of the state, and there the search is only random")

@@ -5,13 +5,16 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
+from symtrack_ros.symmetry.discovery.events import Events
 from symtrack_ros.symmetry.discovery.polynomial import Floats, Polynomial, term_count
 
 Verdict = Literal["holds", "broken", "undetermined"]
 TOLERANCE = 0.02  # of the usual size of a change of state, or of the reward's spread
 _BLOCKS = 60  # of transitions in a row, as neighbours are alike; every third is held out
 _SETTLING = 20  # transitions for each quadratic term
+_ROUGH = 0.1  # of the reward's variance: if more is unexplained, neighbours judge it too
 _POLISHING = 200  # transitions
 _MOST_STRETCH = 2.0  # beyond this, images lie where there are no data to check them
 
@@ -51,8 +54,8 @@ class Model:
     def __init__(self, samples: Samples) -> None:
         self.to_white = whitening(samples.state, 1e-5)
         state = samples.state @ self.to_white.T
-        self._after, self._terminal = samples.after @ self.to_white.T, samples.terminal[:, None]
-        self.size, change = len(self.to_white), self._after - state
+        after = samples.after @ self.to_white.T
+        self.size, change = len(self.to_white), after - state
         self.weights = whitening(change, 1e-4)
         spread = samples.reward.std()
         reward = (samples.reward - samples.reward.mean()) / (spread if spread > 1e-9 else 1.0)
@@ -62,9 +65,9 @@ class Model:
         self._held = self._blocks % 3 == 1
         fitted = ~self._held
         self._law = Polynomial.best(self._inputs[fitted], self._outputs[fitted])
-        self._ending = None
-        if self._terminal[fitted].sum() >= 5:
-            self._ending = Polynomial.best(self._after[fitted], self._terminal[fitted], range(2, 5))
+        self.offset = float(np.linalg.norm(state.mean(axis=0)))  # from the origin; at most 1
+        self._endings = Events(after, samples.terminal, samples.terminal)
+        self._prizes: Events | None = None
         self.errors = np.ones(len(self.weights) + 1)  # mean squares on held-out transitions
         if self._law:
             self._squares = self._squared(
@@ -73,6 +76,9 @@ class Model:
             self.errors = self._squares.mean(axis=0)
             self._probes = self._inputs[fitted][:: max(fitted.sum() // _POLISHING, 1)]
             self._expected = self._law(self._probes)
+            if self.errors[-1] > _ROUGH:
+                surprise = np.abs(self._law(self._inputs)[:, -1] - reward)
+                self._prizes = Events(self._inputs, reward, surprise * (surprise > 1))
 
     @property
     def is_usable(self) -> bool:
@@ -145,18 +151,16 @@ class Model:
         excess, error = self._mean(self._squared(predicted - self._outputs[held]) - self._squares)
         allowed = TOLERANCE**2 + 0.1 * self.errors  # so little is lost in what the model misses
         verdict: Verdict = "holds" if (excess + 2 * error < allowed).all() else "undetermined"
-        if (excess - 3 * error > TOLERANCE**2).any() or self._ends_otherwise(state_map):
+        if self._prizes and self.errors[-1] > 0.5 and not self._prizes.are_predictable:
+            verdict = "undetermined"
+        if (
+            (excess - 3 * error > TOLERANCE**2).any()
+            or self._endings.break_under(state_map)
+            or (self._prizes and self._prizes.break_under(block_diag(state_map, action_map)))
+        ):
             verdict = "broken"
         sizes = (float(np.sqrt(each.max(initial=0))) for each in (excess, excess + 2 * error))
         return Check(verdict, *sizes)
-
-    def _ends_otherwise(self, state_map: Floats) -> bool:
-        if not self._ending:
-            return False
-        after, terminal = self._after[self._held], self._terminal[self._held]
-        plain, moved = (self._ending(x).clip(0, 1) for x in (after, after @ state_map.T))
-        excess, error = self._mean(np.square(moved - terminal) - np.square(plain - terminal))
-        return bool(excess[0] - 3 * error[0] > 0.05 * terminal.mean())
 
     def _mean(self, values: Floats) -> tuple[Floats, Floats]:
         """Over the held-out transitions, with its standard error."""

@@ -1,19 +1,19 @@
 """From transitions to the finite group of the symmetries that hold on held-out ones."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.symmetry.discovery.candidates import candidates
+from symtrack_ros.symmetry.discovery.candidates import Incomplete, candidates
 from symtrack_ros.symmetry.discovery.model import Check, Model, Samples
 from symtrack_ros.symmetry.discovery.polynomial import Floats
 from symtrack_ros.symmetry.finite import FiniteGroup, find
 
 MOST_STATES, MOST_ACTIONS = 32, 16
 FEWEST = 200  # transitions
+_EXACT = Check("holds", 0.0, 0.0)
 _SAME = 0.12  # in whitened coordinates
 _WORTH_CHECKING = 3.0  # misfit, in units of the tolerance and the model's error
 
@@ -50,13 +50,45 @@ def _trivial(size: int) -> FiniteGroup:
     return FiniteGroup.of(np.eye(size)[None])
 
 
-def _until_broken(model: Model, matrices: Iterable[Floats]) -> list[Check]:
-    checks, size = list[Check](), model.size
-    for each in matrices:
-        checks.append(model.check(each[:size, :size], each[size:, size:]))
-        if checks[-1].verdict == "broken":
-            break
-    return checks
+class _Search:
+    """The group so far, in the model's coordinates."""
+
+    def __init__(self, model: Model, actions: int) -> None:
+        self.group, self.checks = _trivial(model.size + actions), [_EXACT]
+        self._model, self._generators, self._unsettled = model, list[Floats](), list[Floats]()
+
+    def _has(self, element: Floats, same: float = _SAME) -> bool:
+        return bool(find(self.group.matrices, element[None], same)[0] >= 0)
+
+    def consider(self, guess: Floats, action_map: Floats) -> None:
+        model, size = self._model, self._model.size
+        if not model.is_checkable(guess) or self._has(block_diag(guess, action_map)):
+            return
+        state_map, misfit = model.polished(guess, action_map)
+        if misfit > _WORTH_CHECKING or self._has(element := block_diag(state_map, action_map)):
+            return
+        # Closing the group first takes most of the estimate's error out of L.
+        larger, checks = FiniteGroup.generated(np.array([*self._generators, element]), _SAME), []
+        for each in larger.matrices if larger else [element]:
+            checks.append(model.check(each[:size, :size], each[size:, size:]))
+            if checks[-1].verdict == "broken":
+                return
+        if larger and all(each.verdict == "holds" for each in checks):
+            self.group, self.checks = larger, checks
+            self._generators.append(element)
+        else:
+            self._unsettled.append(element)
+
+    def doubt(self, count: int) -> str:
+        if left := sum(not self._has(each, 3 * _SAME) for each in self._unsettled):
+            return (
+                f"{count} transitions neither rule out {left} more maps nor close them into a group"
+            )
+        if not self._model.is_settled:
+            return f"{count} transitions are too few to rule out more"
+        if self.group.order == 1 and self._model.offset > 0.7:
+            return "the states lie far from the origin, and only maps that keep it are sought"
+        return ""
 
 
 def discover(samples: Samples, seed: int = 0) -> Discovery:
@@ -69,41 +101,22 @@ def discover(samples: Samples, seed: int = 0) -> Discovery:
         )
     if not all(np.isfinite(each).all() for each in samples):
         raise SymtrackError("a state, an action or a reward is not finite")
-    checks = [Check("holds", 0.0, 0.0)]
     if count < FEWEST or not samples.state.any() or not (model := Model(samples)).is_usable:
         doubt = f"no model of the motion could be learned from {count} transitions"
-        return Discovery(_trivial(states + actions), states, checks, doubt)
+        return Discovery(_trivial(states + actions), states, [_EXACT], doubt)
 
-    size, doubts = model.size, 0
-    group, generators = _trivial(size + actions), list[Floats]()
-    for guess, action_map in candidates(model, samples.discrete, np.random.default_rng(seed)):
-        if not model.is_checkable(guess) or _has(group, guess, action_map):
-            continue
-        state_map, misfit = model.polished(guess, action_map)
-        if misfit > _WORTH_CHECKING or _has(group, state_map, action_map):
-            continue
-        # Closing the group first takes most of the estimate's error out of L.
-        grown = [*generators, block_diag(state_map, action_map)]
-        larger = FiniteGroup.generated(np.array(grown), _SAME)
-        judged = _until_broken(model, larger.matrices if larger else grown[-1:])
-        verdicts = {each.verdict for each in judged}
-        if larger and verdicts == {"holds"}:  # with no group, it is one of a continuous family
-            group, generators, checks = larger, grown, judged
-        doubts += "undetermined" in verdicts and "broken" not in verdicts
-
+    search = _Search(model, actions)
+    try:
+        for guess, action_map in candidates(model, samples.discrete, np.random.default_rng(seed)):
+            search.consider(guess, action_map)
+        doubt = search.doubt(count)
+    except Incomplete as reason:
+        doubt = search.doubt(count) or str(reason)
+    group = search.group
     # Directions that the data never take are left as they are.
     white = block_diag(model.to_white, np.eye(actions))
     matrices = (
         np.eye(states + actions)
         + np.linalg.pinv(white) @ (group.matrices - np.eye(len(white))) @ white
     )
-    doubt = f"{count} transitions neither confirm nor rule out {doubts} of the candidates" * bool(
-        doubts
-    )
-    if not (doubt or model.is_settled):
-        doubt = f"{count} transitions are too few to rule out more"
-    return Discovery(group._replace(matrices=matrices), states, checks, doubt)
-
-
-def _has(group: FiniteGroup, state_map: Floats, action_map: Floats) -> bool:
-    return bool(find(group.matrices, block_diag(state_map, action_map)[None], _SAME)[0] >= 0)
+    return Discovery(group._replace(matrices=matrices), states, search.checks, doubt)
