@@ -31,11 +31,11 @@ def _grams(drift: Floats, inputs: Floats, weights: Floats) -> Floats:
         return float(np.linalg.norm(effects, axis=0).max()) + 1e-100
 
     effects = [weights @ inputs, inputs]
-    sizes, pace = list(map(longest, effects)), max(np.linalg.norm(drift, 2), 0.1 * longest(inputs))
+    sizes, pace = list(map(longest, effects)), max(float(np.linalg.norm(drift, 2)), 0.1 * longest(inputs))
     for _ in range(2):
         effects.append(drift @ effects[-1])
         # Where a chain of effects has ended, what is left is noise, and must not be magnified.
-        sizes.append(max(longest(effects[-1]), 0.3 * float(pace) * sizes[-1]))
+        sizes.append(max(longest(effects[-1]), 0.3 * pace * sizes[-1]))
     return np.array(
         [(each / size).T @ (each / size) for each, size in zip(effects, sizes, strict=True)]
     )
@@ -70,7 +70,8 @@ def candidates(
         [np.kron(weights, drift.T) - np.kron(weights @ drift, eye), np.kron(weights, inputs.T)]
     )
     inverse = np.linalg.inv(system.T @ system + _PULL**2 * np.eye(size * size))
-    is_free = np.linalg.eigvalsh(inverse)[-1] > 0.3 / _PULL**2
+    weakest = np.linalg.svd(system, compute_uv=False)[-1] * (len(system) >= size * size)
+    is_free = weakest < 1.5 * _PULL
     for index, action_map in enumerate(
         _action_maps(_grams(drift, inputs, weights), (1,) if discrete else (1, -1))
     ):
@@ -87,5 +88,5 @@ def candidates(
             left, _, right = np.linalg.svd(state_map)
             if not model.is_checkable(state_map):
                 yield left @ right, action_map
-    if is_free:
+    if weakest < 0.1 * _PULL:
         raise Incomplete("no action reaches some of the state, and there the search is only random")
