@@ -32,7 +32,7 @@ class _Suite(NamedTuple):
     pixels: bool = False
 
 
-_CARTPOLE = _Suite("cartpole", "swingup", 750.0, (40_000, 152_000), friction=0.0)
+_CARTPOLE = _Suite("cartpole", "swingup", 750.0, (60_000, 152_000), friction=0.0)
 _FILMED = _CARTPOLE._replace(steps=(12_000, 252_000), repeat=2, pixels=True)
 _SUITE = {
     "cartpole": _CARTPOLE,

@@ -29,6 +29,6 @@ def _turn_back(env: Any) -> None:
 
 
 def lunar_lander() -> GymnasiumWorld:
-    require_modules("Box2D", extra="control")
+    require_modules("Box2D", "pygame", extra="control")
     env = gymnasium.make("LunarLanderContinuous-v3")
     return GymnasiumWorld(env, negating(8, [2, 3, 5]), reward, _turn_back)

@@ -1,4 +1,4 @@
-"""A dense tanh network, as actor and as critic, and its optimiser."""
+"""A dense network, as actor and as critic, and its optimiser."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -26,6 +26,15 @@ def random_layers(key: Array, sizes: Sequence[int], output_gain: float) -> Layer
             jax.random.split(key, len(shapes)), shapes, gains, strict=True
         )
     ]
+
+
+@jax.custom_jvp
+def relu(x: Array) -> Array:
+    return jnp.maximum(x, 0.0)
+
+
+# Its slope is read from its output, so that its input need not be stored.
+relu.defjvps(lambda tangent, output, x: jnp.where(output > 0.0, tangent, 0.0))
 
 
 def forward(layers: Layers, inputs: Array, unit: Callable[[Array], Array] = tanh) -> Array:

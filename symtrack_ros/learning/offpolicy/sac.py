@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.mdp.network import Layers, forward, random_layers
+from symtrack_ros.learning.mdp.network import Layers, forward, random_layers, relu
 from symtrack_ros.learning.offpolicy.adam import Adam, blend
 from symtrack_ros.learning.offpolicy.loop import Schedule
 from symtrack_ros.learning.offpolicy.replay import Transitions
@@ -52,15 +52,6 @@ class SacState(NamedTuple):
     optimisers: tuple[Adam, ...]  # of the actor, critic, temperature and autoencoder
 
 
-@jax.custom_jvp
-def _relu(x: Array) -> Array:
-    return jnp.maximum(x, 0.0)
-
-
-# Its slope is read from its output, so that its input need not be stored.
-_relu.defjvps(lambda tangent, output, x: jnp.where(output > 0.0, tangent, 0.0))
-
-
 class Sac:
     """Actions are within ±1."""
 
@@ -94,7 +85,7 @@ class Sac:
 
     def sample(self, actor: Actor, hidden: Array, noise: Array) -> tuple[Array, Array]:
         """Actions, and the logarithms of their densities."""
-        unit = jnp.tanh if self.settings.tanh_actor else _relu
+        unit = jnp.tanh if self.settings.tanh_actor else relu
         mean, width = jnp.split(forward(actor.layers, self.sight.head(actor.head, hidden), unit), 2)
         low, high = self.settings.log_deviation
         log_deviation = low + 0.5 * (high - low) * (jnp.tanh(width) + 1.0)
@@ -105,7 +96,7 @@ class Sac:
 
     def values(self, critic: Critic, hidden: Array, action: Array) -> list[Array]:
         inputs = jnp.concatenate([self.sight.head(critic.head, hidden), action])
-        return [forward(layers, inputs, _relu)[0] for layers in critic.twins]
+        return [forward(layers, inputs, relu)[0] for layers in critic.twins]
 
     def act(self, state: SacState, observation: Array, noise: Array = 0.0) -> Array:
         return self.sample(state.actor, self.sight.trunk(state.critic.trunk, observation), noise)[0]

@@ -5,6 +5,7 @@ from Images" (2021). Its convolutions are the *trunk*. The actor and the critic 
 """
 
 import functools
+import itertools
 import math
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ import jax.numpy as jnp
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.mdp.network import forward, random_layers
+from symtrack_ros.learning.mdp.network import forward, random_layers, relu
 
 Weights = list[Array]
 _KERNEL = 3  # pixels
@@ -51,17 +52,29 @@ class PixelSettings(NamedTuple):
     decoder_decay: float = 1e-7
 
 
-def _convolve(images: Array, kernel: Array, stride: int) -> Array:
-    layouts = "NHWC", "HWIO", "NHWC"
-    return jax.lax.conv_general_dilated(
-        images, kernel, (stride, stride), "VALID", dimension_numbers=layouts
-    )
+def _patches(images: Array, stride: int) -> Array:
+    """Of (channels, height, width, samples): each patch as a column, to convolve by a product.
+
+    Inside a loop, XLA's own convolutions have a gradient that is many times slower on a CPU.
+    """
+    height, width = (side - _KERNEL + 1 for side in images.shape[1:3])
+    shifted = [
+        jax.lax.slice(
+            images,
+            (0, down, across, 0),
+            (len(images), down + height, across + width, images.shape[3]),
+            (1, stride, stride, 1),
+        )
+        for down, across in itertools.product(range(_KERNEL), repeat=2)
+    ]
+    return jnp.concatenate(shifted).reshape(_KERNEL**2 * len(images), -1)
 
 
 def _channels(stacks: Array) -> Array:
-    """Bytes (samples, frames, height, width, colours) as one image of many channels, within ±½."""
-    images = jnp.moveaxis(stacks, 1, 3)
-    return images.reshape(*images.shape[:3], -1) / 255.0 - 0.5
+    """Bytes (samples, frames, height, width, colours) as images of many channels, within ±½."""
+    images = stacks.transpose(1, 4, 2, 3, 0)
+    images = jax.lax.optimization_barrier(images.reshape(-1, *images.shape[2:]))  # transpose once
+    return images / 255.0 - 0.5
 
 
 class Autoencoder(Sight):
@@ -69,24 +82,18 @@ class Autoencoder(Sight):
         """`image` is a frame's height, width and colours."""
         super().__init__(settings.features)
         self._settings = settings
-        self._shapes = [(*image[:2], image[2] * settings.frames)]  # before each layer, and after
+        self._shapes = [(image[2] * settings.frames, *image[:2])]  # before each layer, and after
         for stride in settings.strides:
-            sides = ((side - _KERNEL) // stride + 1 for side in self._shapes[-1][:2])
-            self._shapes.append((*sides, settings.filters))
+            sides = ((side - _KERNEL) // stride + 1 for side in self._shapes[-1][1:])
+            self._shapes.append((settings.filters, *sides))
         if min(self._shapes[-1]) < 1:
             raise SymtrackError(f"images of {image[0]} × {image[1]} are too small for the encoder")
         self._hidden = math.prod(self._shapes[-1])
-
-    def _new_kernels(self, key: Array) -> Weights:
-        draw, keys = jax.nn.initializers.he_normal(), jax.random.split(key, len(self._shapes) - 1)
-        return [
-            draw(key, (_KERNEL, _KERNEL, shape[2], self._settings.filters))
-            for key, shape in zip(keys, self._shapes, strict=False)
-        ]
+        self._kernels = [(_KERNEL**2 * shape[0], settings.filters) for shape in self._shapes[:-1]]
 
     def new_trunk(self, key: Array) -> Weights:
-        """Each layer's kernel, then each one's biases."""
-        return self._new_kernels(key) + [jnp.zeros(shape[2]) for shape in self._shapes[1:]]
+        pairs = zip(jax.random.split(key, len(self._kernels)), self._kernels, strict=True)
+        return [random_layers(key, sizes, math.sqrt(2.0))[0] for key, sizes in pairs]
 
     def new_head(self, key: Array) -> Weights:
         """A dense layer, and the gain and offset of its normalisation."""
@@ -95,31 +102,29 @@ class Autoencoder(Sight):
         return [*layer, jnp.ones(column), jnp.zeros(column)]
 
     def new_decoder(self, key: Array) -> Weights:
-        """A dense layer, then kernels and biases in the order of the layers that they undo."""
-        first, second = jax.random.split(key)
-        last, *others = self._new_kernels(second)
-        biases = [jnp.zeros(shape[2]) for shape in self._shapes[:-1]]
-        layer = random_layers(first, (self.features, self._hidden), 1.0)
-        return [*layer, 0.1 * last, *others, *biases]
+        """A transposed convolution for each of the trunk's, and then the layer before them."""
+        sizes = *(sizes[::-1] for sizes in self._kernels), (self.features, self._hidden)
+        pairs = zip(jax.random.split(key, len(sizes)), sizes, strict=True)
+        return [random_layers(key, size, 0.5)[0] for key, size in pairs]
 
     def trunk(self, weights: Weights, observation: Array) -> Array:
-        images, strides = _channels(observation), self._settings.strides
-        for kernel, biases, stride in zip(weights, weights[len(strides) :], strides, strict=False):
-            images = jax.nn.relu(_convolve(images, kernel, stride) + biases)
-        return images.reshape(len(images), -1).T
+        images, count = _channels(observation), len(observation)
+        layers = zip(weights, self._settings.strides, self._shapes[1:], strict=True)
+        for layer, stride, shape in layers:
+            images = relu(forward([layer], _patches(images, stride))).reshape(*shape, count)
+        return images.reshape(-1, count)
 
     def head(self, weights: Weights, hidden: Array) -> Array:
         layer, gain, offset = weights
         return jnp.tanh(jax.nn.standardize(forward([layer], hidden), axis=0) * gain + offset)
 
     def decode(self, decoder: Weights, features: Array) -> Array:
-        (layer, *weights), strides = decoder, self._settings.strides
-        images = forward([layer], features).T.reshape(-1, *self._shapes[-1])
-        layers = zip(weights, weights[len(strides) :], strides, self._shapes, strict=False)
-        for kernel, biases, stride, shape in reversed(list(layers)):
-            convolve = functools.partial(_convolve, kernel=kernel, stride=stride)
-            like = jax.ShapeDtypeStruct((len(images), *shape), images.dtype)
-            images = jax.linear_transpose(convolve, like)(jax.nn.relu(images))[0] + biases
+        images = forward(decoder[-1:], features)
+        layers = zip(decoder[:-1], self._settings.strides, self._shapes[:-1], strict=True)
+        for layer, stride, shape in reversed(list(layers)):
+            like = jax.ShapeDtypeStruct((*shape, features.shape[1]), images.dtype)
+            overlap = jax.linear_transpose(functools.partial(_patches, stride=stride), like)
+            (images,) = overlap(forward([layer], relu(images).reshape(self._settings.filters, -1)))
         return images
 
     def misfit(self, trunk: Weights, head: Weights, decoder: Weights, observation: Array) -> Array:
