@@ -222,7 +222,7 @@ def test_refusals(tmp_path, refused):
     assert "multiple of 200" in refused(*study, "manipulator-3-over", "--steps", 4100)
     assert "could not be measured" in refused(*study, "gym:Pendulum-v1", "--variants", "sac+tsda")
     assert "needs the environment's" in refused(*study, "gym:Pendulum-v1", "--tsda", "force")
-    assert "only for the study paper" in refused(*study, "particle", "--references", "planned")
+    assert "only for the study time" in refused("study", "paper", *study[2:4], "--tsda", "force")
     train = "train", "particle", "--out", tmp_path / "out/p.onnx"
     assert "choose the learner sac" in refused(*train, "--tsda", "force")
     assert not (tmp_path / "out").exists()

@@ -7,8 +7,7 @@ from typing import Any
 
 MOST_SEEDS, MOST_STEPS = 1000, 1_000_000
 _ONLY_FOR = {
-    "references": ["paper"],
-    **{option: ["paper", "time-reversal"] for option in ("steps", "scheduler")},
+    **{option: ["paper", "time-reversal"] for option in ("references", "steps", "scheduler")},
     **{option: ["time-reversal"] for option in ("preset", "reduction", "tsda")},
 }
 
@@ -88,7 +87,7 @@ def _time_reversal(args: argparse.Namespace, options: dict[str, Any]) -> None:
         solved = f"solved at {row['steps_to_solve']}" if row["steps_to_solve"] else "not solved"
         print(f"{name}: return {row['return']:.0f}, {solved}, {row['seconds']:.0f} s", flush=True)
 
-    benchmark = find_benchmark(args.task, args.preset or "small", args.reduction)
+    benchmark = find_benchmark(args.task, args.preset or "small", args.reduction, args.references)
     options |= {"tsda": args.tsda or "auto", "on_note": print, "on_done": announce}
     print(study(benchmark, args.seeds or 5, args.out, **options))
     print(f"Wrote results.json, feasibility.json, table.md, learning.png and runs/ in {args.out}")

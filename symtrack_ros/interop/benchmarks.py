@@ -7,6 +7,7 @@ from typing import NamedTuple
 from symtrack_ros.errors import SymtrackError, require_modules
 from symtrack_ros.interop.control_suite import Camera, ControlSuiteWorld
 from symtrack_ros.learning.mdp.paper import find_task
+from symtrack_ros.learning.mdp.task import References
 from symtrack_ros.learning.offpolicy.benchmarks import (
     Benchmark,
     Preset,
@@ -52,7 +53,7 @@ def _benchmark(
 
 def _for_few_pixels(recipe: Recipe) -> Recipe:
     return recipe._replace(
-        schedule=recipe.schedule._replace(batch=64, evaluate_every=2000),
+        schedule=recipe.schedule._replace(batch=32, evaluate_every=2000),
         pixels=PixelSettings(filters=16, strides=(2, 2), features=32),
     )
 
@@ -61,7 +62,7 @@ def _from_suite(name: str, preset: Preset) -> Benchmark:
     domain, task, solved, steps, friction, repeat, pixels = _SUITE[name]
     recipe, camera = recipe_of(preset, *steps), Camera() if pixels else None
     if pixels and preset == "small":  # so small an image shows motion only over a longer time
-        recipe, camera, repeat = _for_few_pixels(recipe), Camera(32, effects=False), 8
+        recipe, camera, repeat = _for_few_pixels(recipe), Camera(32, False, False), 8
     make = functools.partial(ControlSuiteWorld, domain, task, friction, repeat, camera)
     return _benchmark(name, make, recipe, solved)
 
@@ -84,15 +85,22 @@ NAMED: dict[str, Callable[[str, Preset], Benchmark]] = {
 }
 
 
-def find_benchmark(name: str, preset: Preset = "small", reduction: str | None = None) -> Benchmark:
+def find_benchmark(
+    name: str,
+    preset: Preset = "small",
+    reduction: str | None = None,
+    references: References | None = None,
+) -> Benchmark:
     """One that is named, any Gymnasium environment, or a tracking task."""
     make = _from_gymnasium if name.startswith(GYMNASIUM) else NAMED.get(name)
-    if make and reduction:
-        raise SymtrackError(f"only a vehicle's task has reductions, and not {name:.60}")
+    if make and (reduction or references):
+        raise SymtrackError(
+            f"only a vehicle's task has reductions and references, and not {name:.60}"
+        )
     if make:
         return make(name, preset)
     try:
-        task = find_task(name)
+        task = find_task(name, references or "planned")
     except SymtrackError as error:
         raise SymtrackError(f"{error}. Other tasks: {', '.join(NAMED)}, {GYMNASIUM}ID") from None
     return tracking(task, preset, reduction or "reduced")

@@ -17,6 +17,7 @@ from symtrack_ros.symmetry.reversal import Reversal, negating
 class Camera(NamedTuple):
     pixels: int = 84  # along each side
     effects: bool = True  # shadows and reflections, which take most of the time without a GPU
+    colour: bool = True
 
 
 @functools.cache
@@ -85,11 +86,12 @@ class ControlSuiteWorld:
         if not self._camera:
             return self.state()
         try:
-            return self.physics.render(self._camera.pixels, self._camera.pixels, camera_id=0)
+            image = self.physics.render(self._camera.pixels, self._camera.pixels, camera_id=0)
         except Exception as error:  # each way of rendering has errors of its own
             raise SymtrackError(
                 f"MuJoCo cannot render: install libegl1 or libosmesa6, or set MUJOCO_GL ({error})"
             ) from None
+        return image if self._camera.colour else image.mean(axis=2, keepdims=True).astype(np.uint8)
 
 
 def _turn_back(physics: Any) -> None:

@@ -16,7 +16,7 @@ _SIZES = {
     "": (300, 64, 32),
     "gradient": (600, 64, 32),
     "ppo": (1000, 256, 64),
-    "sac": (1000, 20, 64),
+    "sac": (1200, 100, 64),
 }
 MDP_ONLY = {"learner", "reduction", "references", "tsda"}
 

@@ -94,8 +94,7 @@ def study(
         for variant in chosen
     }
     identity = {"study": "time-reversal", "task": benchmark.name, **benchmark.details}
-    for part in recipe:
-        identity |= part._asdict()  # type: ignore[attr-defined]
+    identity |= recipe.schedule._asdict() | recipe.sac._asdict() | recipe.pixels._asdict()
     records = jobs.complete(todo, identity, out, scheduler, on_done)
     jobs.write_rows(records, list(VARIANTS), out)
     write_json(

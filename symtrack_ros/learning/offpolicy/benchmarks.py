@@ -50,5 +50,10 @@ def tracking(task: Task, preset: Preset, reduction: str) -> Benchmark:
         functools.partial(_tracking, vehicle.model_dump(), task[1:], reduction),
         recipe._replace(sac=recipe.sac._replace(tanh_actor=True)),
         0.5 * task.steps,
-        {"vehicle": vehicle.model_dump(), "exact": task.exact, "reduction": reduction},
+        {
+            "vehicle": vehicle.model_dump(),
+            "references": task.references,
+            "exact": task.exact,
+            "reduction": reduction,
+        },
     )

@@ -28,6 +28,7 @@ class SacSettings(NamedTuple):
     temperature_mean_decay: float = 0.5  # Adam's β₁
     entropy: float = -1.0  # the aim, per entry of an action
     reward_scale: float = 1.0
+    largest_error: float | None = None  # beyond this the critics' loss is linear (Huber's)
     anneal: bool = False  # `rate` falls linearly to zero
     tanh_actor: bool = False  # as a policy file has it; otherwise its units are ReLU too
 
@@ -50,6 +51,13 @@ class SacState(NamedTuple):
     log_temperature: Array
     decoder: Weights
     optimisers: tuple[Adam, ...]  # of the actor, critic, temperature and autoencoder
+
+
+def _huber(error: Array, bound: float | None) -> Array:
+    if bound is None:
+        return error**2
+    within = jax.lax.stop_gradient(jnp.clip(error, -bound, bound))
+    return within * (2 * error - within)
 
 
 class Sac:
@@ -123,8 +131,8 @@ class Sac:
 
         def misjudgement(critic: Critic) -> tuple[Array, Array]:
             hidden = sight.trunk(critic.trunk, batch.observation)
-            values = self.values(critic, hidden, batch.action)
-            return sum(jnp.mean((value - goals) ** 2) for value in values), hidden
+            errors = [value - goals for value in self.values(critic, hidden, batch.action)]
+            return sum(jnp.mean(_huber(each, settings.largest_error)) for each in errors), hidden
 
         gradients, hidden = jax.grad(misjudgement, has_aux=True)(state.critic)
         critic, for_critic = for_critic.descend(state.critic, gradients, rate)

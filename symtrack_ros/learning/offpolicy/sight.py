@@ -112,6 +112,7 @@ class Autoencoder(Sight):
         layers = zip(weights, self._settings.strides, self._shapes[1:], strict=True)
         for layer, stride, shape in layers:
             images = relu(forward([layer], _patches(images, stride))).reshape(*shape, count)
+            images = jax.lax.optimization_barrier(images)
         return images.reshape(-1, count)
 
     def head(self, weights: Weights, hidden: Array) -> Array:
@@ -125,6 +126,7 @@ class Autoencoder(Sight):
             like = jax.ShapeDtypeStruct((*shape, features.shape[1]), images.dtype)
             overlap = jax.linear_transpose(functools.partial(_patches, stride=stride), like)
             (images,) = overlap(forward([layer], relu(images).reshape(self._settings.filters, -1)))
+            images = jax.lax.optimization_barrier(images)
         return images
 
     def misfit(self, trunk: Weights, head: Weights, decoder: Weights, observation: Array) -> Array:

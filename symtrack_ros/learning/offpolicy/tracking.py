@@ -127,7 +127,7 @@ class Tracking(Simulator):
         return flown.rewards.sum(axis=0).mean()
 
     def policy_file(self, state: SacState, training: dict[str, Any]) -> bytes:
-        info = export.describe(self.flown, training, {})
+        info = export.describe(self.flown, training | {"references": self.task.references}, {})
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "policy.onnx")
             export.write_policy(path, flown_layers(jax.device_get(state)), info)

@@ -16,16 +16,28 @@ LOOKAHEAD = 2.5  # 1 / (1 − γ), in the task's response times
 
 
 class SacSizes(NamedTuple):
-    steps: int = 1000  # blocks of transitions
-    vehicles: int = 20
+    steps: int = 1200  # blocks of transitions
+    vehicles: int = 100
     hidden: tuple[int, ...] = (64, 64)
     tsda: bool = False
 
 
 def tracking_recipe(task: Task, sizes: SacSizes = SacSizes()) -> Recipe:  # noqa: B008
+    """Costs span orders of magnitude, and a lost vehicle's would drown out the rest."""
     share = task.vehicle.period / (LOOKAHEAD * task.response_time)
     schedule = Schedule(sizes.steps * BLOCK, sizes.vehicles, updates=max(1, sizes.vehicles // 2))
-    settings = SacSettings(sizes.hidden, 1.0 - share, anneal=True, tanh_actor=True)
+    settings = SacSettings(
+        sizes.hidden,
+        discount=1.0 - share,
+        rate=3e-3,
+        temperature=0.01,
+        temperature_rate=1e-3,
+        entropy=-2.0,
+        reward_scale=5.0 * share,  # so that a perfect flight is worth 5 at any control rate
+        largest_error=0.05,
+        anneal=True,
+        tanh_actor=True,
+    )
     return Recipe(schedule, settings)
 
 
