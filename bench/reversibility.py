@@ -38,6 +38,7 @@ def _walker(contact: bool) -> Problem:
 def run() -> Rows:
     names = [name for name in (*NAMED, *TASKS) if "pixels" not in name]
     problems = {name: find_benchmark(name).problem() for name in names} | {
+        "cartpole, on its stops too": Hosted(lambda: ControlSuiteWorld("cartpole", "swingup", 0.0)),
         "astrobee.yaml": Tracking(default_task(load_vehicle("astrobee"))),
         "crazyflie.yaml": find_benchmark("crazyflie").problem(),
         "crazyflie, no losses": _crazyflie(),

@@ -94,7 +94,9 @@ def test_drag_and_rotor_lag_are_flagged(loss):
 
 
 def test_one_link_swings_as_scipy_says():
-    inertia = 2.0 * (1 / 3 + 0.0103)  # kg m²: a rod, and a little for the capsule's caps
+    along = np.linspace(-0.045, 1.045, 100_001)  # the capsule as a pile of discs
+    squares = 0.045**2 - (along - along.clip(0, 1)) ** 2
+    inertia = 2.0 * np.average(along**2 + squares / 4, weights=squares)
     swing = solve_ivp(
         lambda t, y: [y[1], (1.5 + 2.0 * 9.81 * 0.5 * np.sin(y[0])) / inertia],
         (0, PERIOD),
@@ -102,7 +104,7 @@ def test_one_link_swings_as_scipy_says():
         rtol=1e-9,
     )
     after, _ = jax.jit(Manipulator((2.0,), (3.0,)).step)(np.c_[[0, 0, 2.0, 3.0]], np.c_[0.5])
-    np.testing.assert_allclose(after[2:, 0], swing.y[:, -1], atol=2e-4)
+    np.testing.assert_allclose(after[2:, 0], swing.y[:, -1], atol=1e-5)
 
 
 def test_the_manipulator_moves_and_is_rewarded_as_in_mujoco(rng):

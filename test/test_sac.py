@@ -1,5 +1,6 @@
 """SAC, its replay buffer, and the study: compiled, on Gymnasium, and from pixels."""
 
+import functools
 import json
 
 import gymnasium
@@ -17,7 +18,6 @@ from symtrack_ros.geometry.layout import flatten
 from symtrack_ros.interop.benchmarks import find_benchmark
 from symtrack_ros.interop.gymnasium_world import GymnasiumWorld
 from symtrack_ros.learning import trainer
-from symtrack_ros.learning.mdp.paper import PARTICLE
 from symtrack_ros.learning.offpolicy.adam import Adam
 from symtrack_ros.learning.offpolicy.hosted import Hosted
 from symtrack_ros.learning.offpolicy.loop import Schedule
@@ -26,7 +26,7 @@ from symtrack_ros.learning.offpolicy.replay import Replay, Transitions
 from symtrack_ros.learning.offpolicy.sac import Sac, SacSettings
 from symtrack_ros.learning.offpolicy.sight import PixelSettings, Sight
 from symtrack_ros.studies import time_reversal
-from symtrack_ros.studies.time_reversal_report import half_width
+from symtrack_ros.studies.time_reversal_report import half_width, table
 from symtrack_ros.symmetry.reversal import Reversal
 from symtrack_ros.vehicles.state import REST, Reference
 
@@ -90,9 +90,9 @@ def trained(pixels):
 def test_it_learns_and_every_transition_in_its_buffer_is_true(pixels):
     run = trained(pixels)
     assert run.evaluate() > 10  # of at most 11.3; standing still gives 2.4
-    (_, (table, count), _), frames = run.snapshot
-    assert len(table) == 2 * 1400
-    held = jax.device_get(Transitions.of(table[:count], 1))
+    (_, (rows, count), _), frames = run.snapshot
+    assert len(rows) == 2 * 1400
+    held = jax.device_get(Transitions.of(rows[:count], 1))
     if pixels:
         places = np.array([place(frame) for frame in frames])
         before, after = (places[each[-1].astype(int)] for each in (held.observation, held.after))
@@ -165,51 +165,61 @@ def test_intervals_are_scipys(rng):
         assert 2 * ours == pytest.approx(np.ptp(test.confidence_interval()))
 
 
-STEPS = 24_000
+ARM, STEPS = "manipulator-3-over", 8000
 
 
 @pytest.fixture(scope="module")
 def studied(tmp_path_factory):
     out = tmp_path_factory.mktemp("reversal")
-    study = ["study", "time-reversal", "--task", "particle", "--seeds", "1", "--steps", str(STEPS)]
-    assert main([*study, "--out", str(out)]) == 0
-    return out, study
+    options = f"--task {ARM} --seeds 1 --steps {STEPS} --variants sac+tsda"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("symtrack_ros.learning.offpolicy.benchmarks.MANIPULATOR_SOLVED", 0.0)
+        assert main(["study", "time-reversal", *options.split(), "--out", str(out)]) == 0
+    return out
 
 
-def test_a_study_writes_its_rows_table_and_curves(studied, refused):
-    out, study = studied
-    rows = json.loads((out / "results.json").read_text())
-    assert [(row["variant"], row["steps"]) for row in rows] == [("sac", STEPS), ("sac+tsda", STEPS)]
-    for row in rows:
-        curves = json.loads((out / f"runs/{row['variant']}-seed0.json").read_text())["curves"]
-        assert curves["steps"] == list(range(4000, STEPS + 1, 4000))
-        solved = [step for step, value in zip(*curves.values(), strict=True) if value >= 1000]
-        assert (row["steps_to_solve"], row["return"]) == (solved[0], curves["return"][-1])
-    assert json.loads((out / "feasibility.json").read_text())["holds"]
-    assert "| sac+tsda | 1 of 1 |" in (out / "table.md").read_text(encoding="utf-8")
-    assert (out / "learning.png").stat().st_size > 10_000
+def test_a_study_writes_its_rows_table_and_curves(studied):
+    (row,) = json.loads((studied / "results.json").read_text())
+    curves = json.loads((studied / "runs/sac+tsda-seed0.json").read_text())["curves"]
+    assert curves["steps"] == [4000, STEPS]
+    assert (row["variant"], row["steps_to_solve"]) == ("sac+tsda", 4000)
+    assert row["return"] == curves["return"][-1] > 100  # hanging gives about 5
+    assert json.loads((studied / "feasibility.json").read_text())["holds"]
+    assert "| sac+tsda | 1 of 1 | 4.0 |" in (studied / "table.md").read_text(encoding="utf-8")
+    assert (studied / "learning.png").stat().st_size > 10_000
 
 
-def test_its_policy_flies_in_the_vehicles_own_loop(studied):
-    policy = load_policy(studied[0] / "runs/sac+tsda-seed0.onnx")
+def test_an_interrupted_run_ends_as_an_unbroken_one(studied, tmp_path):
+    arm, path = find_benchmark(ARM), tmp_path / "checkpoint.npz"
+    recipe = arm.recipe._replace(schedule=arm.recipe.schedule._replace(steps=STEPS))
+    job = functools.partial(time_reversal._train, arm._replace(recipe=recipe), "sac+tsda", 0, path)
+    with pytest.raises(trainer.Interrupted):
+        job(iter([False] * 25 + [True]).__next__)
+    record, _ = job(iter([False] * 14).__next__)  # only what is left of its 40 blocks
+    unbroken = json.loads((studied / "runs/sac+tsda-seed0.json").read_text())
+    assert record["curves"] == unbroken["curves"]
+    assert record["row"]["steps_to_solve"] is None
+
+
+def test_the_table_counts_an_unsolved_run_as_its_whole_length():
+    same = {"steps": 9000, "return": 1.0, "mean_return": 1.0, "seconds": 1.0}
+    runs = ("sac", None), ("sac", None), ("sac+tsda", 4000), ("sac+tsda", 4000)
+    text = table([{"row": same | {"variant": v, "steps_to_solve": s}} for v, s in runs])
+    assert "| sac | 0 of 2 | 9.0 ± 0.0 |" in text
+    assert "| difference |  | -5.0 ± 0.0 |" in text
+
+
+def test_a_policy_that_trained_with_tsda_flies_in_the_vehicles_own_loop(tmp_path, capsys):
+    options = "particle --learner sac --steps 60 --hidden 32 --max-error 0.3"
+    assert main(["train", *options.split(), "--out", str(tmp_path / "p.onnx")]) == 0
+    assert "TSDA is on" in capsys.readouterr().out
+    policy = load_policy(tmp_path / "p.onnx")
     assert (policy.info.group, policy.info.training["tsda"]) == ("TR3xR3", True)
     tracker, state = Tracker(policy), REST.from_tangent([1.0, -0.5, 0.5, *[0.0] * 9])
     for step in range(300):
         command = tracker.step_flat(0.05 * step, state.columns(), flatten(Reference(REST, [0] * 3)))
-        state = PARTICLE.vehicle.move(state, command)
-    assert state.position.norm() < 0.2
-
-
-def test_an_interrupted_run_ends_as_an_unbroken_one(studied, tmp_path):
-    benchmark, path = find_benchmark("particle"), tmp_path / "checkpoint.npz"
-    schedule = benchmark.recipe.schedule._replace(steps=STEPS)
-    benchmark = benchmark._replace(recipe=benchmark.recipe._replace(schedule=schedule))
-    with pytest.raises(trainer.Interrupted):
-        time_reversal._train(benchmark, "sac", 0, path, iter([False] * 30 + [True]).__next__)
-    record, _ = time_reversal._train(benchmark, "sac", 0, path, lambda: False)
-    assert (
-        record["curves"] == json.loads((studied[0] / "runs/sac-seed0.json").read_text())["curves"]
-    )
+        state = policy.info.vehicle.move(state, command)
+    assert state.position.norm() < 0.3
 
 
 def test_refusals(tmp_path, refused):

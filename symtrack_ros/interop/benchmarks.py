@@ -31,9 +31,11 @@ class _Suite(NamedTuple):
     friction: float = 1.0
     repeat: int = 1
     pixels: bool = False
+    skip_impacts: bool = False
 
 
-_CARTPOLE = _Suite("cartpole", "swingup", 750.0, (60_000, 152_000), friction=0.0)
+# The stops at the ends of its rail are no part of the task, and steps on them are not reversed.
+_CARTPOLE = _Suite("cartpole", "swingup", 750.0, (60_000, 152_000), friction=0.0, skip_impacts=True)
 _FILMED = _CARTPOLE._replace(steps=(12_000, 252_000), repeat=2, pixels=True)
 _SUITE = {
     "cartpole": _CARTPOLE,
@@ -59,11 +61,13 @@ def _for_few_pixels(recipe: Recipe) -> Recipe:
 
 
 def _from_suite(name: str, preset: Preset) -> Benchmark:
-    domain, task, solved, steps, friction, repeat, pixels = _SUITE[name]
+    domain, task, solved, steps, friction, repeat, pixels, skip_impacts = _SUITE[name]
     recipe, camera = recipe_of(preset, *steps), Camera() if pixels else None
     if pixels and preset == "small":  # so small an image shows motion only over a longer time
         recipe, camera, repeat = _for_few_pixels(recipe), Camera(32, False, False), 8
-    make = functools.partial(ControlSuiteWorld, domain, task, friction, repeat, camera)
+    make = functools.partial(
+        ControlSuiteWorld, domain, task, friction, repeat, camera, skip_impacts
+    )
     return _benchmark(name, make, recipe, solved)
 
 

@@ -34,6 +34,7 @@ def _suite() -> Any:
 class ControlSuiteWorld:
     """`friction` multiplies the joints' damping. Each action is held for `repeat` steps.
 
+    With `skip_impacts`, a step that touches a joint's stop or another body is not reversed.
     The task's observation must end in its velocities, and its actions must be within ±1.
     """
 
@@ -44,7 +45,9 @@ class ControlSuiteWorld:
         friction: float = 1.0,
         repeat: int = 1,
         camera: Camera | None = None,
+        skip_impacts: bool = False,
     ) -> None:
+        self._skip_impacts = skip_impacts
         self._env, self._repeat, self._camera = _suite().load(domain, task), repeat, camera
         self.physics = self._env.physics
         self.physics.model.dof_damping[:] *= friction
@@ -68,15 +71,17 @@ class ControlSuiteWorld:
         return self._env.task.get_reward(self._scratch)
 
     def step(self, action: Array, reverse: bool = False) -> Step:
-        reward = reversed_reward = 0.0
+        reward, backwards, constraints = 0.0, 0.0, self.physics.data.nefc
         for _ in range(self._repeat):
-            reversed_reward += self._reward_back(action) if reverse else 0.0
+            backwards += self._reward_back(action) if reverse else 0.0
             result = self._env.step(action)
-            reward += result.reward
+            reward, constraints = reward + result.reward, constraints + self.physics.data.nefc
             if result.last():
                 break
         terminated = result.discount == 0
-        return Step(reward, terminated, result.last() and not terminated, reversed_reward)
+        kept = reverse and not (self._skip_impacts and constraints)
+        truncated = result.last() and not terminated
+        return Step(reward, terminated, truncated, backwards if kept else None)
 
     def state(self) -> Array:
         parts = self._env.task.get_observation(self.physics).values()

@@ -14,6 +14,7 @@ from symtrack_ros.learning.offpolicy.vehicle_learner import tracking_recipe
 from symtrack_ros.symmetry.catalog import find_reduction
 
 Preset = Literal["small", "paper"]
+MANIPULATOR_SOLVED = 800.0
 
 
 class Benchmark(NamedTuple):
@@ -33,7 +34,9 @@ def recipe_of(preset: Preset, small_steps: int, paper_steps: int) -> Recipe:
 
 def manipulator(name: str, preset: Preset) -> Benchmark:
     recipe = recipe_of(preset, 152_000, 500_000)
-    return Benchmark(name, functools.partial(MANIPULATORS.__getitem__, name), recipe, 800.0, {})
+    return Benchmark(
+        name, functools.partial(MANIPULATORS.__getitem__, name), recipe, MANIPULATOR_SOLVED, {}
+    )
 
 
 def _tracking(vehicle: dict[str, Any], rest_of_task: tuple[Any, ...], reduction: str) -> Tracking:

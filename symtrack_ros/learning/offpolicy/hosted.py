@@ -26,7 +26,11 @@ class Step(NamedTuple):
     reward: float
     terminated: bool
     truncated: bool
-    reversed_reward: float = 0.0  # of the same transition backwards, if that was asked for
+    reversed_reward: float | None = None  # of the same step backwards; None leaves that out
+
+    @property
+    def over(self) -> bool:
+        return self.terminated or self.truncated
 
 
 class World(Protocol):
@@ -60,14 +64,14 @@ class Hosted(NamedTuple):
         world.reset(0)
         for index in range(1, 1 + _PROBES * _BETWEEN_PROBES):
             before, action = world.state(), rng.uniform(-1, 1, world.actions).astype(np.float32)
-            step = world.step(action)
-            if index % _BETWEEN_PROBES == 0 and not (step.terminated or step.truncated):
+            step = world.step(action, reverse=index % _BETWEEN_PROBES == 0)
+            if step.reversed_reward is not None and not step.over:
                 start, action, end = reversal.transition(before, action, world.state())
                 turn_back()
                 step = world.step(action)
                 probes.append([each.ravel() for each in (start, end, world.state())])
                 turn_back()
-            if step.terminated or step.truncated:
+            if step.over:
                 world.reset(index)
         return Feasibility.of(*np.transpose(probes, (1, 2, 0))) if probes else None
 
@@ -135,10 +139,13 @@ class HostedRun:
         forward = _row(self._seen, self._action, step.reward, after, not step.terminated)
         if not self._reversal:
             return [(True, forward)]
+        if step.reversed_reward is None or step.terminated:  # nothing starts from a terminal state
+            self._backwards.clear()
+            return [(True, forward), (False, forward)]
         # A reversed stack of frames ends on the oldest, so its action is that many steps old.
         self._backwards.append((self._reversal.action(self._action), step.reversed_reward))
         start, _, end = self._store.reversal(self._reversal).transition(self._seen, None, after)
-        kept = len(self._backwards) == self._store.depth and not step.terminated
+        kept = len(self._backwards) == self._store.depth
         return [(True, forward), (kept, _row(start, *self._backwards[0], end, True))]
 
     def advance(self) -> None:
@@ -150,7 +157,7 @@ class HostedRun:
             step = self._world.step(self._action, bool(self._reversal))
             after = self._store.following(self._seen, self._world.observe())
             rows, self._seen = self._remembered(step, after), after
-            if step.terminated or step.truncated:
+            if step.over:
                 self._restart(rng)
             table = np.array([np.concatenate([[kept], self._seen, row]) for kept, row in rows])
             if not np.isfinite(table).all():
@@ -172,7 +179,7 @@ class HostedRun:
                     total + step.reward,
                     store.following(seen[index], world.observe()),
                 )
-                if step.terminated or step.truncated:
+                if step.over:
                     del running[index]
         return total / len(self._unseen)
 
