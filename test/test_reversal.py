@@ -1,5 +1,7 @@
 """Reversed transitions against the dynamics, and the measure of their feasibility."""
 
+import importlib.util
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -53,7 +55,7 @@ def test_tsda_is_used_only_where_it_holds_unless_forced():
 
 
 def backwards(problem):
-    """The third step of random actions, reversed; and what the dynamics make of that. Uncompiled."""
+    """The third step of random actions, reversed, against the dynamics. Nothing is compiled."""
     rng, after = np.random.default_rng(0), problem.exact.start(jax.random.key(0), COUNT)
     spread = np.c_[list(problem.task.action_spread)][: problem.exact.widths[1]]
     for _ in range(3):
@@ -90,7 +92,7 @@ def test_a_reversed_tracking_step_is_a_step_of_the_same_mdp(task, reduction):
 @pytest.mark.parametrize("loss", ["drag", "motor_time_constant"])
 def test_drag_and_rotor_lag_are_flagged(loss):
     vehicle = changed(LOSSLESS, **{loss: getattr(load_vehicle("crazyflie"), loss)})
-    assert not backwards(Tracking(default_task(vehicle)))[0].holds
+    assert not backwards(Tracking(default_task(vehicle, "random")))[0].holds
 
 
 def test_one_link_swings_as_scipy_says():
@@ -145,21 +147,19 @@ def test_the_manipulator_is_reversible_and_its_reward_is_recomputed():
     [
         ("cartpole", "dm_control", True),
         ("cartpole-friction", "dm_control", False),
-        ("lunar-lander", "Box2D", False),
+        ("lunar-lander", "Box2D pygame", False),
     ],
 )
 def test_other_simulators_are_measured(name, needs, holds, monkeypatch):
     monkeypatch.setattr("symtrack_ros.learning.offpolicy.hosted._PROBES", 200)
-    skip_without(needs)
+    skip_without(*needs.split())
     assert find_benchmark(name).problem().feasibility().holds == holds
 
 
-def skip_without(module):
-    """Without importing it, as dm_control would then look for a display."""
-    import importlib.util
-
-    if not importlib.util.find_spec(module):
-        pytest.skip(f"{module} is not installed")
+def skip_without(*modules):
+    """Without importing them, as dm_control would then look for a display."""
+    if not all(map(importlib.util.find_spec, modules)):
+        pytest.skip("the control extra is not installed")
 
 
 @pytest.mark.parametrize("floor", [False, True])
@@ -185,7 +185,7 @@ def test_dm_control_pays_a_reversed_step_what_was_predicted():
 
 
 def test_the_landers_reward_is_gymnasiums(rng):
-    skip_without("Box2D")
+    skip_without("Box2D", "pygame")
     from symtrack_ros.interop.lunar_lander import lunar_lander, reward
 
     world, steps = lunar_lander(), 0

@@ -1,7 +1,9 @@
 """Tasks of dm_control's suite as worlds for our off-policy learners, from states or from pixels."""
 
+import contextlib
 import ctypes.util
 import functools
+import importlib
 import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -25,10 +27,12 @@ def _suite() -> Any:
     """dm_control chooses how to render when it is imported, and by default wants a display."""
     require_modules("dm_control", extra="control")
     found = [name.lower() for name in ("EGL", "OSMesa") if ctypes.util.find_library(name)]
-    os.environ.setdefault("MUJOCO_GL", [*found, "off"][0])
-    from dm_control import suite
-
-    return suite
+    if "MUJOCO_GL" not in os.environ:
+        for renderer in *found, "off":
+            os.environ["MUJOCO_GL"] = renderer
+            with contextlib.suppress(Exception):  # a library without a driver; states need neither
+                return importlib.import_module("dm_control.suite")
+    return importlib.import_module("dm_control.suite")
 
 
 class ControlSuiteWorld:

@@ -64,6 +64,7 @@ class GymnasiumWorld:
         self._images = space.dtype == np.uint8 and len(space.shape or ()) in (2, 3)
         self.actions, self._decode = _decoder(self._env.action_space)
         self.reversal, self._reward = reversal, reward
+        self._state: Array = None
         self.turn_back: Callable[[], None] | None = None
         if turn_back:
             self.turn_back = functools.partial(self._turn_back, turn_back)

@@ -12,6 +12,8 @@ from symtrack_ros.learning.offpolicy.replay import Replay, Transitions
 
 BLOCK = 200  # transitions whose randomness is drawn at once; drawn singly, it would cost the most
 
+MOST_STEPS = 5_000_000  # the buffer holds them all, and numbers their frames in float32
+
 
 class Schedule(NamedTuple):
     steps: int  # transitions in all, in whole blocks
@@ -25,10 +27,11 @@ class Schedule(NamedTuple):
     def check(self) -> None:
         if self.environments < 1 or BLOCK % self.environments:
             raise SymtrackError(f"the number flown at once must divide {BLOCK}")
-        if self.steps % BLOCK or self.evaluate_every % BLOCK or self.steps <= self.warm_up:
+        whole = not (self.steps % BLOCK or self.evaluate_every % BLOCK)
+        if not (whole and self.warm_up < self.steps <= MOST_STEPS):
             raise SymtrackError(
-                f"transitions must be a multiple of {BLOCK}, and over the {self.warm_up} "
-                "that come before the first update"
+                f"transitions must be a multiple of {BLOCK}, over the {self.warm_up} "
+                f"that come before the first update, and at most {MOST_STEPS}"
             )
 
 
