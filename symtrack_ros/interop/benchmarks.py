@@ -36,7 +36,8 @@ class _Suite(NamedTuple):
 
 # The stops at the ends of its rail are no part of the task, and steps on them are not reversed.
 _CARTPOLE = _Suite("cartpole", "swingup", 750.0, (60_000, 152_000), friction=0.0, skip_impacts=True)
-_FILMED = _CARTPOLE._replace(steps=(12_000, 252_000), repeat=2, pixels=True)
+_FILMED = _CARTPOLE._replace(steps=(16_000, 252_000), repeat=2, pixels=True)
+_CLOSE_UP = Camera(16, plain=True, view=1)  # it turns to follow the cart
 _SUITE = {
     "cartpole": _CARTPOLE,
     "cartpole-friction": _CARTPOLE._replace(friction=2000.0),
@@ -55,8 +56,9 @@ def _benchmark(
 
 def _for_few_pixels(recipe: Recipe) -> Recipe:
     return recipe._replace(
-        schedule=recipe.schedule._replace(batch=32, evaluate_every=2000),
-        pixels=PixelSettings(filters=16, strides=(2, 2), features=32),
+        schedule=recipe.schedule._replace(batch=64, evaluate_every=2000),
+        sac=recipe.sac._replace(hidden=(128, 128), discount=0.95, target_rate=0.02),
+        pixels=PixelSettings(filters=16, strides=(2,), features=32),
     )
 
 
@@ -64,7 +66,7 @@ def _from_suite(name: str, preset: Preset) -> Benchmark:
     domain, task, solved, steps, friction, repeat, pixels, skip_impacts = _SUITE[name]
     recipe, camera = recipe_of(preset, *steps), Camera() if pixels else None
     if pixels and preset == "small":  # so small an image shows motion only over a longer time
-        recipe, camera, repeat = _for_few_pixels(recipe), Camera(32, False, False), 8
+        recipe, camera, repeat = _for_few_pixels(recipe), _CLOSE_UP, 8
     make = functools.partial(
         ControlSuiteWorld, domain, task, friction, repeat, camera, skip_impacts
     )

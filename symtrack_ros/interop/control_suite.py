@@ -15,11 +15,14 @@ from symtrack_ros.geometry import Array
 from symtrack_ros.learning.offpolicy.hosted import Step
 from symtrack_ros.symmetry.reversal import Reversal, negating
 
+_UNDRAWN = 4  # a group of geoms that MuJoCo hides
+_FINER = 3  # a plain image is drawn this much larger and averaged, so thin parts move smoothly
+
 
 class Camera(NamedTuple):
     pixels: int = 84  # along each side
-    effects: bool = True  # shadows and reflections, which take most of the time without a GPU
-    colour: bool = True
+    plain: bool = False  # only what moves, in grey on black, for an encoder too small for scenery
+    view: int = 0  # which of the model's cameras
 
 
 @functools.cache
@@ -55,8 +58,8 @@ class ControlSuiteWorld:
         self._env, self._repeat, self._camera = _suite().load(domain, task), repeat, camera
         self.physics = self._env.physics
         self.physics.model.dof_damping[:] *= friction
-        if camera and not camera.effects:
-            self.physics.model.light_castshadow[:] = self.physics.model.mat_reflectance[:] = 0
+        if camera and camera.plain:
+            self.physics.model.geom_group[self.physics.model.geom_bodyid == 0] = _UNDRAWN
         self._scratch = self.physics.copy(share_model=True)
         self.actions: int = self.physics.model.nu
         momenta = range(-self.physics.model.nv, 0)
@@ -94,13 +97,19 @@ class ControlSuiteWorld:
     def observe(self) -> Array:
         if not self._camera:
             return self.state()
+        pixels, plain, view = self._camera
+        side = pixels * (_FINER if plain else 1)
+        flags = dict.fromkeys(("skybox", "shadow", "reflection"), False) if plain else None
         try:
-            image = self.physics.render(self._camera.pixels, self._camera.pixels, camera_id=0)
+            image = self.physics.render(side, side, camera_id=view, render_flag_overrides=flags)
         except Exception as error:  # each way of rendering has errors of its own
             raise SymtrackError(
                 f"MuJoCo cannot render: install libegl1 or libosmesa6, or set MUJOCO_GL ({error})"
             ) from None
-        return image if self._camera.colour else image.mean(axis=2, keepdims=True).astype(np.uint8)
+        if not plain:
+            return image
+        blocks = image.max(axis=2).reshape(pixels, _FINER, pixels, _FINER, 1)
+        return blocks.mean(axis=(1, 3)).astype(np.uint8)
 
 
 def _turn_back(physics: Any) -> None:

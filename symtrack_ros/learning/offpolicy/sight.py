@@ -71,10 +71,10 @@ def _patches(images: Array, stride: int) -> Array:
 
 
 def _channels(stacks: Array) -> Array:
-    """Bytes (samples, frames, height, width, colours) as images of many channels, within ±½."""
+    """Bytes (samples, frames, height, width, colours) as images of many channels, from 0 to 1."""
     images = stacks.transpose(1, 4, 2, 3, 0)
     images = jax.lax.optimization_barrier(images.reshape(-1, *images.shape[2:]))  # transpose once
-    return images / 255.0 - 0.5
+    return images / 255.0
 
 
 class Autoencoder(Sight):
