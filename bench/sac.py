@@ -20,7 +20,7 @@ CASES = [
     (PENDULUM, 1024, 128, 200),
 ]
 REPEATS = 3  # the fastest counts
-SEEDS, STEPS = 5, 8000  # for the returns
+SEEDS, STEPS = 15, 8000  # for the returns
 Learner = tuple[Callable[[int], object], Callable[[np.ndarray], np.ndarray]]  # learn, and act
 
 

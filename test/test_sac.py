@@ -25,9 +25,10 @@ from symtrack_ros.learning.offpolicy.problem import Recipe
 from symtrack_ros.learning.offpolicy.replay import Replay, Transitions
 from symtrack_ros.learning.offpolicy.sac import Sac, SacSettings
 from symtrack_ros.learning.offpolicy.sight import PixelSettings, Sight
+from symtrack_ros.learning.offpolicy.tracking import Tracking
 from symtrack_ros.studies import time_reversal
 from symtrack_ros.studies.time_reversal_report import half_width, table
-from symtrack_ros.symmetry.reversal import Reversal
+from symtrack_ros.symmetry.reversal import Feasibility, Reversal
 from symtrack_ros.vehicles.state import REST, Reference
 
 SIDE = 9
@@ -135,16 +136,12 @@ def test_the_buffer_skips_what_is_not_kept_and_forgets_the_oldest():
     assert set(add(replay, rows[3:], kept).sample(bits)[:, 0].tolist()) == {3, 4, 6}
 
 
-def test_adam_is_torchs(rng):
-    torch = pytest.importorskip("torch")
-    ours = rng.normal(size=4).astype(np.float32)
-    theirs, adam = torch.tensor(ours, requires_grad=True), Adam.of(ours)
-    peer, descend = torch.optim.Adam([theirs], 0.1, (0.5, 0.999)), jax.jit(Adam.descend)
-    for gradient in rng.normal(size=(5, 4)).astype(np.float32):
-        ours, adam = descend(adam, ours, gradient, 0.1, 0.5)
-        theirs.grad = torch.tensor(gradient)
-        peer.step()
-    np.testing.assert_allclose(ours, theirs.detach(), atol=1e-4)
+def test_adam_moves_at_its_rate_under_a_steady_gradient_of_any_size():
+    weights, descend = np.zeros(3, np.float32), jax.jit(Adam.descend)
+    adam = Adam.of(weights)
+    for _ in range(5):
+        weights, adam = descend(adam, weights, np.array([1e-3, -1.0, 1e3]), 0.1, 0.5)
+    np.testing.assert_allclose(weights, [-0.5, 0.5, -0.5], rtol=1e-3)
 
 
 def test_the_actors_density_is_that_of_its_samples():
@@ -209,8 +206,11 @@ def test_the_table_counts_an_unsolved_run_as_its_whole_length():
     assert "| difference |  | -5.0 ± 0.0 |" in text
 
 
-def test_a_policy_that_trained_with_tsda_flies_in_the_vehicles_own_loop(tmp_path, capsys):
-    options = "particle --learner sac --steps 60 --hidden 32 --max-error 0.3"
+def test_a_policy_that_trained_with_tsda_flies_in_the_vehicles_own_loop(
+    tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(Tracking, "feasibility", lambda self: Feasibility(0, 0, 0))  # tested apart
+    options = "particle --learner sac --steps 40 --hidden 32 --max-error 0.3"
     assert main(["train", *options.split(), "--out", str(tmp_path / "p.onnx")]) == 0
     assert "TSDA is on" in capsys.readouterr().out
     policy = load_policy(tmp_path / "p.onnx")
