@@ -28,7 +28,7 @@ def _train(
     run = benchmark.problem().run(benchmark.recipe, VARIANTS[variant], seed)
     curve: list[list[float]] = []  # transitions, and the return after them
     if path.exists():
-        example = np.zeros(0), 0.0, run.snapshot
+        example: Any = np.zeros(0), 0.0, run.snapshot
         table, earlier, run.snapshot = checkpoint.restore(path, identity, example)
         curve, started = table.tolist(), started - float(earlier)
     while run.step < schedule.steps:
