@@ -10,7 +10,7 @@ VENV_OPTIONS := $(if $(ROS_DISTRO),--system-site-packages)
 EXTRAS_demo := $(ROS)cpu,train,sim
 EXTRAS_test := $(EXTRAS_demo),gym,cluster,test
 EXTRAS_lint := $(EXTRAS_test),lint
-EXTRAS_all := $(EXTRAS_lint),bench
+EXTRAS_all := $(EXTRAS_lint),control,bench
 
 .PHONY: demo test lint venv bench models
 

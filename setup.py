@@ -66,6 +66,7 @@ setup(
         "train": TRAIN,
         "train-gpu": [*TRAIN, "jax[cuda12]"],
         "gym": [*TRAIN, "gymnasium>=1.1"],
+        "control": [*TRAIN, "gymnasium[box2d]>=1.1", "dm_control"],
         "cluster": ["distributed"],
         "report": REPORT,
         "mavlink": MAVLINK,

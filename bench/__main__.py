@@ -19,6 +19,8 @@ NAMES = (
     "rehearsal",
     "evaluation",
     "identification",
+    "sac",
+    "reversibility",
     "discovery",
     "dqn",
     "simulator",

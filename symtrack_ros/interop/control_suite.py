@@ -1,7 +1,9 @@
 """Tasks of dm_control's suite as worlds for our off-policy learners, from states or from pixels."""
 
+import contextlib
 import ctypes.util
 import functools
+import importlib
 import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,10 +15,14 @@ from symtrack_ros.geometry import Array
 from symtrack_ros.learning.offpolicy.hosted import Step
 from symtrack_ros.symmetry.reversal import Reversal, negating
 
+_UNDRAWN = 4  # a group of geoms that MuJoCo hides
+_FINER = 3  # a plain image is drawn this much larger and averaged, so thin parts move smoothly
+
 
 class Camera(NamedTuple):
     pixels: int = 84  # along each side
-    effects: bool = True  # shadows and reflections, which take most of the time without a GPU
+    plain: bool = False  # only what moves, in grey on black, for an encoder too small for scenery
+    view: int = 0  # which of the model's cameras
 
 
 @functools.cache
@@ -24,15 +30,18 @@ def _suite() -> Any:
     """dm_control chooses how to render when it is imported, and by default wants a display."""
     require_modules("dm_control", extra="control")
     found = [name.lower() for name in ("EGL", "OSMesa") if ctypes.util.find_library(name)]
-    os.environ.setdefault("MUJOCO_GL", [*found, "off"][0])
-    from dm_control import suite
-
-    return suite
+    if "MUJOCO_GL" not in os.environ:
+        for renderer in *found, "off":
+            os.environ["MUJOCO_GL"] = renderer
+            with contextlib.suppress(Exception):  # a library without a driver; states need neither
+                return importlib.import_module("dm_control.suite")
+    return importlib.import_module("dm_control.suite")
 
 
 class ControlSuiteWorld:
     """`friction` multiplies the joints' damping. Each action is held for `repeat` steps.
 
+    With `skip_impacts`, a step that touches a joint's stop or another body is not reversed.
     The task's observation must end in its velocities, and its actions must be within ±1.
     """
 
@@ -43,12 +52,14 @@ class ControlSuiteWorld:
         friction: float = 1.0,
         repeat: int = 1,
         camera: Camera | None = None,
+        skip_impacts: bool = False,
     ) -> None:
+        self._skip_impacts = skip_impacts
         self._env, self._repeat, self._camera = _suite().load(domain, task), repeat, camera
         self.physics = self._env.physics
         self.physics.model.dof_damping[:] *= friction
-        if camera and not camera.effects:
-            self.physics.model.light_castshadow[:] = self.physics.model.mat_reflectance[:] = 0
+        if camera and camera.plain:
+            self.physics.model.geom_group[self.physics.model.geom_bodyid == 0] = _UNDRAWN
         self._scratch = self.physics.copy(share_model=True)
         self.actions: int = self.physics.model.nu
         momenta = range(-self.physics.model.nv, 0)
@@ -67,15 +78,17 @@ class ControlSuiteWorld:
         return self._env.task.get_reward(self._scratch)
 
     def step(self, action: Array, reverse: bool = False) -> Step:
-        reward = reversed_reward = 0.0
+        reward, backwards, constraints = 0.0, 0.0, self.physics.data.nefc
         for _ in range(self._repeat):
-            reversed_reward += self._reward_back(action) if reverse else 0.0
+            backwards += self._reward_back(action) if reverse else 0.0
             result = self._env.step(action)
-            reward += result.reward
+            reward, constraints = reward + result.reward, constraints + self.physics.data.nefc
             if result.last():
                 break
         terminated = result.discount == 0
-        return Step(reward, terminated, result.last() and not terminated, reversed_reward)
+        kept = reverse and not (self._skip_impacts and constraints)
+        truncated = result.last() and not terminated
+        return Step(reward, terminated, truncated, backwards if kept else None)
 
     def state(self) -> Array:
         parts = self._env.task.get_observation(self.physics).values()
@@ -84,12 +97,19 @@ class ControlSuiteWorld:
     def observe(self) -> Array:
         if not self._camera:
             return self.state()
+        pixels, plain, view = self._camera
+        side = pixels * (_FINER if plain else 1)
+        flags = dict.fromkeys(("skybox", "shadow", "reflection"), False) if plain else None
         try:
-            return self.physics.render(self._camera.pixels, self._camera.pixels, camera_id=0)
+            image = self.physics.render(side, side, camera_id=view, render_flag_overrides=flags)
         except Exception as error:  # each way of rendering has errors of its own
             raise SymtrackError(
                 f"MuJoCo cannot render: install libegl1 or libosmesa6, or set MUJOCO_GL ({error})"
             ) from None
+        if not plain:
+            return image
+        blocks = image.max(axis=2).reshape(pixels, _FINER, pixels, _FINER, 1)
+        return blocks.mean(axis=(1, 3)).astype(np.uint8)
 
 
 def _turn_back(physics: Any) -> None:

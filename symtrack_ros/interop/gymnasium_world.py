@@ -65,6 +65,7 @@ class GymnasiumWorld:
         self.actions, self._decode = _decoder(self._env.action_space)
         self.discrete = isinstance(self._env.action_space, spaces.Discrete)
         self.reversal, self._reward = reversal, reward
+        self._state: Array = None
         self.turn_back: Callable[[], None] | None = None
         if turn_back:
             self.turn_back = functools.partial(self._turn_back, turn_back)

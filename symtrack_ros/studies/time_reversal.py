@@ -28,7 +28,8 @@ def _train(
     run = benchmark.problem().run(benchmark.recipe, VARIANTS[variant], seed)
     curve: list[list[float]] = []  # transitions, and the return after them
     if path.exists():
-        table, earlier, run.snapshot = checkpoint.restore(path, identity, (0, 0, run.snapshot))
+        example: Any = np.zeros(0), 0.0, run.snapshot
+        table, earlier, run.snapshot = checkpoint.restore(path, identity, example)
         curve, started = table.tolist(), started - float(earlier)
     while run.step < schedule.steps:
         run.advance()
@@ -94,8 +95,7 @@ def study(
         for variant in chosen
     }
     identity = {"study": "time-reversal", "task": benchmark.name, **benchmark.details}
-    for part in recipe:
-        identity |= part._asdict()  # type: ignore[attr-defined]
+    identity |= recipe.schedule._asdict() | recipe.sac._asdict() | recipe.pixels._asdict()
     records = jobs.complete(todo, identity, out, scheduler, on_done)
     jobs.write_rows(records, list(VARIANTS), out)
     write_json(

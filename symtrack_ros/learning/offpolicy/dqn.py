@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.mdp.network import Layers, forward, random_layers
+from symtrack_ros.learning.mdp.network import Layers, forward, random_layers, relu
 from symtrack_ros.learning.offpolicy.adam import Adam
 from symtrack_ros.learning.offpolicy.loop import Schedule
 from symtrack_ros.learning.offpolicy.replay import Transitions
@@ -47,7 +47,7 @@ class Dqn:
 
     def values(self, state: DqnState, layers: Layers, observation: Array) -> Array:
         """(actions, samples)"""
-        return forward(layers, observation, jax.nn.relu)
+        return forward(layers, observation, relu)
 
     def act(self, state: DqnState, observation: Array) -> Array:
         best = self.values(state, state.layers, observation).argmax(axis=0)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.mdp.network import Layers, forward, random_layers
+from symtrack_ros.learning.mdp.network import Layers, forward, random_layers, relu
 from symtrack_ros.learning.offpolicy.adam import Adam, blend
 from symtrack_ros.learning.offpolicy.loop import Schedule
 from symtrack_ros.learning.offpolicy.replay import Transitions
@@ -28,6 +28,7 @@ class SacSettings(NamedTuple):
     temperature_mean_decay: float = 0.5  # Adam's β₁
     entropy: float = -1.0  # the aim, per entry of an action
     reward_scale: float = 1.0
+    largest_error: float | None = None  # beyond this the critics' loss is linear (Huber's)
     anneal: bool = False  # `rate` falls linearly to zero
     tanh_actor: bool = False  # as a policy file has it; otherwise its units are ReLU too
 
@@ -52,13 +53,11 @@ class SacState(NamedTuple):
     optimisers: tuple[Adam, ...]  # of the actor, critic, temperature and autoencoder
 
 
-@jax.custom_jvp
-def _relu(x: Array) -> Array:
-    return jnp.maximum(x, 0.0)
-
-
-# Its slope is read from its output, so that its input need not be stored.
-_relu.defjvps(lambda tangent, output, x: jnp.where(output > 0.0, tangent, 0.0))
+def _huber(error: Array, bound: float | None) -> Array:
+    if bound is None:
+        return error**2
+    within = jax.lax.stop_gradient(jnp.clip(error, -bound, bound))
+    return within * (2 * error - within)
 
 
 class Sac:
@@ -94,7 +93,7 @@ class Sac:
 
     def sample(self, actor: Actor, hidden: Array, noise: Array) -> tuple[Array, Array]:
         """Actions, and the logarithms of their densities."""
-        unit = jnp.tanh if self.settings.tanh_actor else _relu
+        unit = jnp.tanh if self.settings.tanh_actor else relu
         mean, width = jnp.split(forward(actor.layers, self.sight.head(actor.head, hidden), unit), 2)
         low, high = self.settings.log_deviation
         log_deviation = low + 0.5 * (high - low) * (jnp.tanh(width) + 1.0)
@@ -105,7 +104,7 @@ class Sac:
 
     def values(self, critic: Critic, hidden: Array, action: Array) -> list[Array]:
         inputs = jnp.concatenate([self.sight.head(critic.head, hidden), action])
-        return [forward(layers, inputs, _relu)[0] for layers in critic.twins]
+        return [forward(layers, inputs, relu)[0] for layers in critic.twins]
 
     def act(self, state: SacState, observation: Array, noise: Array = 0.0) -> Array:
         return self.sample(state.actor, self.sight.trunk(state.critic.trunk, observation), noise)[0]
@@ -132,8 +131,8 @@ class Sac:
 
         def misjudgement(critic: Critic) -> tuple[Array, Array]:
             hidden = sight.trunk(critic.trunk, batch.observation)
-            values = self.values(critic, hidden, batch.action)
-            return sum(jnp.mean((value - goals) ** 2) for value in values), hidden
+            errors = [value - goals for value in self.values(critic, hidden, batch.action)]
+            return sum(jnp.mean(_huber(each, settings.largest_error)) for each in errors), hidden
 
         gradients, hidden = jax.grad(misjudgement, has_aux=True)(state.critic)
         critic, for_critic = for_critic.descend(state.critic, gradients, rate)
