@@ -7,7 +7,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
@@ -77,9 +76,12 @@ def _with_group(
 def _symmetry(run: CompiledRun, found: Discovery | None) -> dict[str, Any]:
     """What the run has of one, and how far its L is from I and from the true mirror, −I."""
     if found:
-        maps, facts = (found.state_maps[-1], found.action_maps[-1]), {"order": found.group.order}
-    elif learned := jax.device_get(run.snapshot.student.state.more):
-        maps, facts = learned.pairs[0], {"gated_updates": int(learned.gated)}
+        maps, facts = (
+            tuple(x[-1] for x in (found.state_maps, found.action_maps)),
+            {"order": found.group.order},
+        )
+    elif learned := run.snapshot.student.state.more:
+        maps, facts = tuple(map(np.array, learned.pairs[0])), {"gated_updates": int(learned.gated)}
     else:
         return {}
     eye = np.eye(len(maps[0]))
