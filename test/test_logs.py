@@ -95,6 +95,15 @@ def test_a_supervisors_phases_and_events_a_window_and_loop_timing(tmp_path):
     assert (part["samples"], part["position_rmse_m"]) == (51, pytest.approx(0.03, abs=1e-4))
 
 
+def test_a_first_flight_with_no_mission(tmp_path):
+    streams = {f"/supervisor{topic}": each for topic, each in flight().items()}
+    streams["/odometry"] = streams.pop("/supervisor/odometry")
+    streams["/supervisor/status"] = [logbook.status(0, "takeoff"), logbook.status(3, "hold")]
+    summary = evaluate(bag := write_bag(tmp_path / "bag", streams), tmp_path)
+    assert (list(summary["phases"]), summary["samples"]) == (["takeoff", "hold"], 400)
+    assert read_log(bag, needed="command").channels == ["rotor_1"]
+
+
 def test_phases_of_two_sorties_and_saturation(tmp_path):
     times = np.arange(0, 20, 0.01)
     heights = np.interp(times % 10, [1, 3, 7, 9], [0, 1, 1, 0])

@@ -24,6 +24,7 @@ _OURS = {
     wire.REFERENCE_ACTION: ACTIONS,
     wire.SETUP: TEXT,
 }
+_FROM_A_SUPERVISOR = {wire.REFERENCE: wire.SUPERVISOR_REFERENCE, wire.COMMAND: wire.SENT_COMMAND}
 _WISHED = re.compile(
     r"(^|[/_])(ref|reference|setpoint|sp|target|des|desired|goal|cmd|command)([/_]|$)"
 )
@@ -66,7 +67,8 @@ def choose(held: Collection[Topic], choice: Choice, needed: str, source: str) ->
         for t in usable
         if t.name.rpartition("/")[2] == wire.ODOMETRY
     )
-    vehicles = [prefix for prefix in prefixes if {wire.ODOMETRY, needed} <= ours(prefix).keys()]
+    enough = {needed, _FROM_A_SUPERVISOR[needed]}  # a first flight may have no mission
+    vehicles = [x for x in prefixes if wire.ODOMETRY in ours(x) and enough & ours(x).keys()]
     exact = [each for each in vehicles if each.strip("/") == str(choice.namespace).strip("/")]
     named = [each for each in vehicles if choice.named("odometry", ours(each)[wire.ODOMETRY])]
     vehicles = named or exact or vehicles
@@ -87,6 +89,8 @@ def choose(held: Collection[Topic], choice: Choice, needed: str, source: str) ->
         chosen.pop(wire.SENT_COMMAND, None)
     for role in _KINDS:
         candidates = _candidates(role, [t for t in usable if t not in chosen.values()])
+        if _FROM_A_SUPERVISOR.get(role) in chosen:
+            continue
         if role in chosen or (len(candidates) != 1 and role not in (wire.ODOMETRY, needed)):
             continue
         if len(candidates) > 1:
