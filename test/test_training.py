@@ -100,7 +100,10 @@ def test_a_policy_is_not_replaced_unasked(uninterrupted, refused):
     assert "--force" in refused("train", "crazyflie", "--out", uninterrupted)
 
 
-def test_another_mass_and_seed_compile_nothing(uninterrupted, tmp_path):
+def test_another_mass_and_seed_compile_nothing(uninterrupted, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))  # another worker adds to the shared one
+    symtrack("train", "crazyflie", "--out", tmp_path / "first.onnx", "--steps", 1)
+
     def cached():
         return {file for file in compiler.cache_directory().rglob("*") if file.is_file()}
 
