@@ -13,7 +13,6 @@ from symtrack_ros.geometry import Quaternion, Vec3
 from symtrack_ros.vehicles import Multirotor
 from symtrack_ros.vehicles.rotors import Model
 
-AutopilotName = Literal["px4", "ardupilot", "crazyflie", "wrench"]
 Twist = Literal["body", "world", "none"]
 GAIN_TOLERANCE = 1.5  # either way, which is how far training varies the rate loop
 

@@ -25,16 +25,18 @@ class RecipeRun:
 
     def __init__(self, vehicle: Multirotor, settings: Settings, pool: Executor) -> None:
         self._vehicle, self._settings, self._pool = vehicle, settings, pool
-        self._group = (airframe_group if settings.airframe_symmetry else trivial_group)(vehicle)
+        if settings.symmetry:
+            self._group = read_group(user_path(settings.symmetry), vehicle)
+        else:
+            self._group = (airframe_group if settings.airframe_symmetry else trivial_group)(vehicle)
         self._identity = {
             "vehicle": vehicle.model_dump(),
             **settings.model_dump(exclude={"max_error", "symmetry", *MDP_ONLY}),
+            # None is what a checkpoint without the key has.
+            "symmetry": [each.matrix.tolist() for each in self._group]
+            if settings.symmetry
+            else None,
         }
-        if settings.symmetry:
-            self._group = read_group(user_path(settings.symmetry), vehicle)
-        # None is what a checkpoint without the key has.
-        group = [each.matrix.tolist() for each in self._group]
-        self._identity["symmetry"] = group if settings.symmetry else None
         self._unseen = pool.submit(unseen_episodes, vehicle)
         self._episodes = [
             Episodes(vehicle, seed, scenarios.RECOVERY_SHARE) for seed in settings.each_seed()

@@ -39,6 +39,9 @@ class ColumnMapping(Schema):
     frame: Annotated[Literal["enu", "ned"], ANY_CASE] = "enu"
     full_signal: Positive | None = None  # u1, u2, … are motor outputs, from 0 to this
 
+    def theirs(self) -> set[str]:
+        return {_same(name.removeprefix("-")) for name in self.columns.values()}
+
 
 def _same(name: str) -> str:
     return " ".join(name.lower().split())
@@ -50,8 +53,7 @@ def _mapping_for(table: tables.Table, given: str | None) -> tuple[ColumnMapping,
         return read_yaml(ColumnMapping, locate("mapping", given)), []
     for name, path in shipped("mapping").items():
         mapping = read_yaml(ColumnMapping, path)
-        wanted = {_same(theirs.removeprefix("-")) for theirs in mapping.columns.values()}
-        if any(wanted <= set(map(_same, header)) for header in table.headers):
+        if any(mapping.theirs() <= set(map(_same, header)) for header in table.headers):
             return mapping, [f"Its columns were read by the shipped mapping '{name}'"]
     return ColumnMapping(), []
 
@@ -75,12 +77,12 @@ def _columns(
             )
         factor = -(meaning[1] or 1.0) if theirs.startswith("-") else meaning[1]
         found[meaning[0]] = places.index(name), factor
-    mapped, taken = set(found), {column for column, _ in found.values()}
+    taken = {column for column, _ in found.values()}
     for aliases in {}, _ALIASES:
         settled = set(found)
         for column, name in enumerate(header):
             meaning = None if column in taken else headings.meaning(name, _UNITS, aliases)
-            if meaning and meaning[0] not in mapped | settled:
+            if meaning and meaning[0] not in settled:
                 if meaning[0] in found:
                     raise SymtrackError(
                         f"{table.path}: both {header[found[meaning[0]][0]]!r:.40} and "
@@ -93,7 +95,7 @@ def _columns(
 def read_csv_log(path: Path, columns: str | None, needed: str) -> FlightLog:
     table = tables.read_head(path)
     mapping, notes = _mapping_for(table, columns)
-    named = {_same(theirs.removeprefix("-")) for theirs in mapping.columns.values()}
+    named = mapping.theirs()
 
     def fit(header: list[str]) -> int:
         return sum(_same(n) in named or bool(headings.meaning(n, _UNITS, _ALIASES)) for n in header)
@@ -122,9 +124,8 @@ def read_csv_log(path: Path, columns: str | None, needed: str) -> FlightLog:
         if factor is None and key.removeprefix("ref_") in _EULER:
             headings.require_radians(path, key, values[key])
     times = values.pop("t")
-    if (step := Series(np.unique(times[np.isfinite(times)]), times).period()) >= 1 and not found[
-        "t"
-    ][1]:
+    has_unit = found["t"][1] is not None
+    if not has_unit and (step := Series(np.unique(times[np.isfinite(times)]), times).period()) >= 1:
         raise SymtrackError(
             f"{path}: t goes in steps of {step:g}, which may not be seconds: "
             "head the column t_s, t_ms, t_us or t_ns"

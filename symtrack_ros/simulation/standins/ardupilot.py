@@ -26,7 +26,7 @@ _SPOOLING = 0.5  # s
 
 
 class ArduPilotStandIn(MavlinkCopter):
-    kind, obeying, piloted = mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA, "guided", "loiter"
+    kind, piloted = mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA, "loiter"
 
     def __init__(self, airframe: Airframe, described: Multirotor) -> None:
         super().__init__(airframe, described)

@@ -41,7 +41,6 @@ class MavlinkCopter(Copter):
 
     kind: int
     modes: dict[str, int]  # as in the heartbeat
-    obeying: str
     piloted: str
     answers_polls = True  # for its heartbeat
 

@@ -25,7 +25,7 @@ _INTEGERS = "COM_OBL_RC_ACT", "MAV_FWDEXTSP"
 
 
 class Px4StandIn(MavlinkCopter):
-    kind, obeying, piloted = mavlink.MAV_AUTOPILOT_PX4, "offboard", "position"
+    kind, piloted = mavlink.MAV_AUTOPILOT_PX4, "position"
 
     def __init__(self, airframe: Airframe, described: Multirotor) -> None:
         super().__init__(airframe, described)

@@ -88,8 +88,8 @@ def candidates(
             turn = np.linalg.svd(rng.normal(size=(size, size)))[0] * is_free
             state_map = (plain + _PULL**2 * inverse @ turn.ravel()).reshape(size, size)
             yield state_map, action_map
-            left, _, right = np.linalg.svd(state_map)
             if not model.is_checkable(state_map):
+                left, _, right = np.linalg.svd(state_map)
                 yield left @ right, action_map
     if weakest < 0.1 * _PULL:
         raise Incomplete("no action reaches some of the state, and there the search is only random")
