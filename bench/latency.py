@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from bench.common import ROOT, Rows, in_processes, train
-from symtrack_ros.nodes import isolation, runner
-from symtrack_ros.nodes.graph import Graph, NodeSpec
+from symtrack_ros.nodes import isolation
+from symtrack_ros.nodes.graphs import runner
+from symtrack_ros.nodes.graphs.graph import Graph, NodeSpec
 from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.planner import plan_mission
 from symtrack_ros.vehicles.description import load_vehicle

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from bench.common import Rows
-from symtrack_ros.nodes import graph, runner
+from symtrack_ros.nodes.graphs import runner
+from symtrack_ros.nodes.graphs.simulation import SimulationOptions, simulation
 from symtrack_ros.planning.mission import load_mission
 
 
@@ -21,9 +22,7 @@ def run() -> Rows:
     mission["lissajous"]["laps"] = 3600 / mission["lissajous"]["period"]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "hour.yaml").write_text(json.dumps(mission))
-        flight = graph.simulation(
-            graph.SimulationOptions(mission=f"{folder}/hour.yaml", out=folder)
-        )
+        flight = simulation(SimulationOptions(mission=f"{folder}/hour.yaml", out=folder))
         processes = {
             node.name: runner.start_node(flight, node, Path(folder)) for node in flight.nodes
         }

@@ -1,8 +1,9 @@
 """Fly a real vehicle behind the supervisor, and record it. Nothing moves until it is armed."""
 
 from launch import LaunchDescription
-from symtrack_ros.nodes import hardware, launching
+from symtrack_ros.nodes.graphs import launching
+from symtrack_ros.nodes.graphs.hardware import HardwareOptions, hardware
 
 
 def generate_launch_description() -> LaunchDescription:
-    return launching.describe(hardware.HardwareOptions, hardware.hardware)
+    return launching.describe(HardwareOptions, hardware)

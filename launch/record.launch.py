@@ -1,8 +1,9 @@
 """Record one vehicle's topics to a bag."""
 
 from launch import LaunchDescription
-from symtrack_ros.nodes import graph, launching
+from symtrack_ros.nodes.graphs import launching
+from symtrack_ros.nodes.graphs.lone import RecordingOptions, recording
 
 
 def generate_launch_description() -> LaunchDescription:
-    return launching.describe(graph.RecordingOptions, graph.recording)
+    return launching.describe(RecordingOptions, recording)

@@ -1,8 +1,9 @@
 """Fly a mission in PyBullet, on this machine and in a ROS domain of its own, and report on it."""
 
 from launch import LaunchDescription
-from symtrack_ros.nodes import graph, launching
+from symtrack_ros.nodes.graphs import launching
+from symtrack_ros.nodes.graphs.simulation import SimulationOptions, simulation
 
 
 def generate_launch_description() -> LaunchDescription:
-    return launching.describe(graph.SimulationOptions, graph.simulation)
+    return launching.describe(SimulationOptions, simulation)

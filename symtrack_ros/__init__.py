@@ -1,3 +1,3 @@
-"""Symmetry-reduced trajectory tracking for multirotors."""
+"""Symmetry-reduced trajectory tracking for flying robots."""
 
 __version__ = "0.3.0"

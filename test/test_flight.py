@@ -19,7 +19,9 @@ from symtrack_ros.assets import locate
 from symtrack_ros.cli.main import main
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.logs.reading import read_log
-from symtrack_ros.nodes import graph, isolation, runner
+from symtrack_ros.nodes import isolation
+from symtrack_ros.nodes.graphs import runner
+from symtrack_ros.nodes.graphs.simulation import SimulationOptions, simulation
 from symtrack_ros.vehicles.description import load_vehicle
 
 
@@ -99,7 +101,7 @@ def test_astrobee_flies_a_mission_in_se3_within_its_limits(tmp_path):
 
 
 def test_the_particle_flies_its_example_mission(tmp_path):
-    runner.run(graph.simulation(graph.SimulationOptions(policy="particle", out=str(tmp_path))))
+    runner.run(simulation(SimulationOptions(policy="particle", out=str(tmp_path))))
     assert metrics_of(tmp_path)["position_rmse_m"] < 0.005
     assert metrics_of(tmp_path)["duration_s"] > 10
 
@@ -123,7 +125,7 @@ def test_ctrl_c_leaves_a_readable_bag(tmp_path):
 
 
 def test_a_node_that_fails_ends_the_flight(tmp_path):
-    flight = graph.simulation(graph.SimulationOptions(mission="hover", out=str(tmp_path)))
+    flight = simulation(SimulationOptions(mission="hover", out=str(tmp_path)))
     flight.nodes[2].parameters["policy"] = "missing.onnx"
     with pytest.raises(SymtrackError, match="the controller failed"):
         runner.run(flight)
@@ -132,7 +134,7 @@ def test_a_node_that_fails_ends_the_flight(tmp_path):
 def test_a_stalled_planner_delays_a_flight_and_a_stopped_simulator_fails_it(tmp_path):
     path = {"amplitude": [1, 1, 0], "cycles": [1, 2, 0], "period": 8, "laps": 100}
     mission = save(tmp_path / "long.yaml", {"lissajous": path})
-    flight = graph.simulation(graph.SimulationOptions(mission=str(mission), out=str(tmp_path)))
+    flight = simulation(SimulationOptions(mission=str(mission), out=str(tmp_path)))
     processes = {node.name: runner.start_node(flight, node, tmp_path) for node in flight.nodes}
 
     def wait_for_bag(size):
@@ -162,8 +164,8 @@ def test_a_simulation_gets_a_domain_of_its_own_on_this_machine(tmp_path, monkeyp
     }
     for key, value in users.items():
         monkeypatch.setenv(key, value)
-    options = graph.SimulationOptions(mission="hover", out=str(tmp_path))
-    first, second = (graph.simulation(options).environment for _ in range(2))
+    options = SimulationOptions(mission="hover", out=str(tmp_path))
+    first, second = (simulation(options).environment for _ in range(2))
     assert len({first["ROS_DOMAIN_ID"], second["ROS_DOMAIN_ID"], "100", "0"}) == 4
     assert first["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST"
     assert "ROS_STATIC_PEERS" not in first

@@ -24,8 +24,9 @@ from trajectory_msgs.msg import JointTrajectory, MultiDOFJointTrajectory
 
 from symtrack_ros.geometry import Quaternion, Vec3
 from symtrack_ros.logs import wire
-from symtrack_ros.nodes import messages, runner, runtime
-from symtrack_ros.nodes.graph import Graph, NodeSpec
+from symtrack_ros.nodes import messages, runtime
+from symtrack_ros.nodes.graphs import runner
+from symtrack_ros.nodes.graphs.graph import Graph, NodeSpec
 from symtrack_ros.nodes.parameters import ControllerParameters
 from symtrack_ros.planning.schedule import Schedule
 

@@ -16,8 +16,9 @@ from support import save, symtrack
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.logs.reading import read_log
 from symtrack_ros.logs.replay import replay
-from symtrack_ros.nodes import graph, hardware, runner
-from symtrack_ros.nodes.graph import NodeSpec
+from symtrack_ros.nodes.graphs import hardware, runner
+from symtrack_ros.nodes.graphs.graph import NodeSpec
+from symtrack_ros.nodes.graphs.simulation import SimulationOptions, simulation
 
 real_time = pytest.mark.real_time
 
@@ -59,8 +60,8 @@ def in_flight(tmp_path, name, interfere):
     """Do something to the nodes' processes, two seconds into a mission."""
     out, circle = tmp_path / name, {"circle": {"radius": 0.4, "period": 4, "center": [0, 0, 0.6]}}
     options = {"policy": "crazyflie-rates", "autopilot": "px4", "out": str(out)}
-    flight = graph.simulation(
-        graph.SimulationOptions(mission=str(save(tmp_path / f"{name}.yaml", circle)), **options)
+    flight = simulation(
+        SimulationOptions(mission=str(save(tmp_path / f"{name}.yaml", circle)), **options)
     )
     flight.environment["ROS_LOG_DIR"] = str(out / "log")
     processes = {node.name: runner.start_node(flight, node, out) for node in flight.nodes}
@@ -122,10 +123,10 @@ def test_ctrl_c_lands_and_the_bag_has_the_landing(tmp_path):
 @real_time
 def test_preflight_against_stand_ins(tmp_path):
     def check(autopilot):
-        options = graph.SimulationOptions(
+        options = SimulationOptions(
             policy="crazyflie-rates", autopilot=autopilot, out=str(tmp_path / autopilot)
         )
-        flight = graph.simulation(options)
+        flight = simulation(options)
         given, folder = flight.nodes[0].parameters | {"operate": False}, tmp_path / autopilot
         processes = [runner.start_node(flight, NodeSpec("standin", given), folder)]
         arguments = [

@@ -14,10 +14,7 @@ from symtrack_ros.autopilots.link import (
     signal_for,
     thrust_of,
 )
-from symtrack_ros.autopilots.mavlink import (
-    LONGEST_TIMEOUT,
-    MavlinkLink,
-)
+from symtrack_ros.autopilots.mavlink import LONGEST_TIMEOUT, MavlinkLink
 
 _GAINS = "ATC_RAT_RLL_P", "ATC_RAT_PIT_P", "ATC_RAT_YAW_P"
 _THRUST_IS_THRUST, _LAND = 8, 9
@@ -73,10 +70,8 @@ class ArduPilot(MavlinkLink):
 
     def settings_findings(self) -> list[Finding]:
         values, options = self.parameters, int(self.parameters["GUID_OPTIONS"])
-        hover = float(self.vehicle.hover_thrusts().mean()) / self.vehicle.max_thrust
-        slope = 1e-3 / (self.throttle(hover + 1e-3) - self.throttle(hover) + 1e-12)
         # The mixer's largest factor on each axis is a half.
-        per_unit = slope * self.vehicle.max_thrust * 0.5 / np.abs(mixing(self.vehicle)).max(axis=1)
+        per_unit = self.thrust_slope() * 0.5 / np.abs(mixing(self.vehicle)).max(axis=1)
         findings = [
             self.setting(
                 "GUID_OPTIONS",
@@ -99,7 +94,7 @@ class ArduPilot(MavlinkLink):
             self.setting(
                 "MOT_SPIN_MIN",
                 thrust_of(values["MOT_SPIN_MIN"], self.curve or values["MOT_THST_EXPO"])
-                < 0.4 * hover,
+                < 0.4 * self.hover_share(),
                 "That spin carries over 40% of the weight, so it could not land: lower it",
             ),
             rate_loop_finding(

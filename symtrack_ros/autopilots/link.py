@@ -12,7 +12,9 @@ from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Quaternion, Vec3
 from symtrack_ros.vehicles import Multirotor
 from symtrack_ros.vehicles.rotors import Model
+from symtrack_ros.vehicles.state import with_world_velocity
 
+Autopilot = Literal["px4", "ardupilot", "crazyflie", "wrench"]
 Twist = Literal["body", "world", "none"]
 GAIN_TOLERANCE = 1.5  # either way, which is how far training varies the rate loop
 
@@ -29,12 +31,11 @@ class Sample(NamedTuple):
     @staticmethod
     def of(stamp: float, columns: Sequence[float], twist: Twist, rates: bool) -> "Sample":
         """From a pose and a twist, whose linear part is in the frame that `twist` declares."""
-        attitude = Quaternion(*columns[3:7])
+        if twist == "body" and any(columns[3:7]):
+            columns = with_world_velocity(columns)
         velocity = None if twist == "none" else Vec3(*columns[7:10])
-        if velocity and twist == "body" and any(attitude):
-            velocity = attitude.normalized().matrix() @ velocity
         rate = Vec3(*columns[10:13]) if rates and twist != "none" else None
-        return Sample(stamp, Vec3(*columns[:3]), attitude, velocity, rate)
+        return Sample(stamp, Vec3(*columns[:3]), Quaternion(*columns[3:7]), velocity, rate)
 
 
 class Finding(NamedTuple):

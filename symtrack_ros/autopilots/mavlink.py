@@ -75,6 +75,14 @@ class MavlinkLink(Link):
     @abc.abstractmethod
     def settings_findings(self) -> list[Finding]: ...
 
+    def hover_share(self) -> float:
+        return float(self.vehicle.hover_thrusts().mean()) / self.vehicle.max_thrust
+
+    def thrust_slope(self) -> float:
+        """N per rotor for a unit of throttle, about a hover."""
+        rise = self.throttle(self.hover_share() + 1e-3) - self.throttle(self.hover_share())
+        return 1e-3 * self.vehicle.max_thrust / (rise + 1e-12)
+
     def parameter_value(self, message: Any) -> float:
         return float(message.param_value)
 

@@ -15,10 +15,7 @@ from symtrack_ros.autopilots.link import (
     signal_for,
     thrust_of,
 )
-from symtrack_ros.autopilots.mavlink import (
-    LONGEST_TIMEOUT,
-    MavlinkLink,
-)
+from symtrack_ros.autopilots.mavlink import LONGEST_TIMEOUT, MavlinkLink
 
 _AXES = "ROLL", "PITCH", "YAW"
 _WORLDS = mavlink.MAV_FRAME_LOCAL_NED, mavlink.MAV_FRAME_LOCAL_FRD  # both level, with z down
@@ -81,11 +78,7 @@ class Px4(MavlinkLink):
         mix = mixing(self.vehicle) / inertia[:, None]
         used = np.abs(mix[:2]) > 1e-3 * np.abs(mix[:2]).max()
         tilting = np.sqrt((mix[:2] ** 2).sum(axis=1) * 2 / used.sum(axis=1)).max()
-        hover = float(self.vehicle.hover_thrusts().mean()) / self.vehicle.max_thrust
-        slope = 1e-3 / (self.throttle(hover + 1e-3) - self.throttle(hover))
-        return (
-            slope * self.vehicle.max_thrust / np.array([tilting, tilting, mix[2].max()]) / inertia
-        )
+        return self.thrust_slope() / np.array([tilting, tilting, mix[2].max()]) / inertia
 
 
 def _sample(message: Any) -> Sample:

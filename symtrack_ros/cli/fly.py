@@ -32,12 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from symtrack_ros.errors import require_modules
+    from symtrack_ros.errors import require_ros
     from symtrack_ros.files import validate_subset
-    from symtrack_ros.nodes import graph, runner
+    from symtrack_ros.nodes.graphs import runner
+    from symtrack_ros.nodes.graphs.simulation import SimulationOptions, simulation
 
-    require_modules("rclpy", extra="ros")
-    flight = graph.simulation(validate_subset(graph.SimulationOptions, vars(args), "options"))
+    require_ros()
+    flight = simulation(validate_subset(SimulationOptions, vars(args), "options"))
     print(flight.announcement, flush=True)
     for number in signal.SIGTERM, signal.SIGHUP:  # as Ctrl-C, so that the bag is closed
         signal.signal(number, signal.default_int_handler)

@@ -40,12 +40,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from symtrack_ros.errors import SymtrackError, require_modules
+    from symtrack_ros.errors import SymtrackError, require_ros
     from symtrack_ros.files import validate_subset
-    from symtrack_ros.nodes.graph import Namespaced
+    from symtrack_ros.nodes.graphs.graph import Namespaced
     from symtrack_ros.nodes.parameters import Connection
 
-    require_modules("rclpy", extra="ros")
+    require_ros()
     from symtrack_ros.nodes.preflight import preflight
 
     settings, failures = validate_subset(Connection, vars(args), "options"), 0

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from symtrack_ros.geometry import Quaternion, Scalars, Vec3
 from symtrack_ros.vehicles.state import is_usable
 
 ODOMETRY, COMMAND = "odometry", "command"
@@ -37,12 +36,6 @@ def odometry_columns(odometry: Any) -> list[float]:
     """As sent, with the velocity in the body frame."""
     pose = odometry.pose.pose
     return state_columns(pose.position, pose.orientation, odometry.twist.twist)
-
-
-def with_world_velocity(columns: Scalars) -> Scalars:
-    """From `odometry_columns` to `STATE_COLUMNS`. The quaternion must not be zero."""
-    velocity = Quaternion(*columns[3:7]).normalized().matrix() @ Vec3(*columns[7:10])
-    return [*columns[:7], *velocity, *columns[10:]]
 
 
 def point_times(trajectory: Any) -> list[float]:

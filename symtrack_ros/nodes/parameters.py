@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from symtrack_ros.autopilots.link import require_carried
+from symtrack_ros.autopilots.link import Autopilot, Twist, require_carried
 from symtrack_ros.control.metadata import LawName
 from symtrack_ros.control.policy import Policy, load_policy
 from symtrack_ros.errors import SymtrackError, require_modules
-from symtrack_ros.files import Schema
+from symtrack_ros.files import Schema, Triple
 from symtrack_ros.geometry import UP, ZERO, Quaternion, Vec3
 from symtrack_ros.learning.settings import Settings
 from symtrack_ros.safety.settings import Safeguards
@@ -18,7 +18,6 @@ from symtrack_ros.vehicles.description import load_vehicle
 from symtrack_ros.vehicles.state import State, is_usable
 
 _ROS_NAME = r"/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*"
-Triple = tuple[float, float, float]
 
 
 class ForVehicle(Schema):
@@ -47,9 +46,7 @@ class Control(ForVehicle):
 class Connection(Control):
     """Nothing here has a default that a wrong guess could make unsafe."""
 
-    autopilot: Literal["", "px4", "ardupilot", "crazyflie", "wrench"] = Field(
-        "", description="px4, ardupilot, crazyflie or wrench"
-    )
+    autopilot: Literal["", Autopilot] = Field("", description="px4, ardupilot, crazyflie or wrench")
     link: str = Field(
         "",
         description="udpin:HOST:PORT, udpout:HOST:PORT or /dev/DEVICE,BAUD; "
@@ -58,7 +55,7 @@ class Connection(Control):
     odometry: str = Field(
         "", description="a nav_msgs/Odometry topic, in place of the autopilot's estimate"
     )
-    twist: Literal["", "body", "world", "none"] = Field(
+    twist: Literal["", Twist] = Field(
         "",
         description="that topic's velocity's frame: body or world; or none, to use only its pose",
     )
@@ -85,9 +82,15 @@ class Connection(Control):
         return self.odometry or self.pose or f"{self.link}/pose" * (self.autopilot == "crazyflie")
 
     def load_policy(self) -> Policy:
+        if not (self.autopilot and self.link and self.policy):
+            raise SymtrackError("give autopilot, link and policy")
+        self.require_suited(policy := super().load_policy())
+        return policy
+
+    def require_suited(self, policy: Policy) -> None:
+        """The settings must agree with one another, and the link carry this policy's commands."""
         topics = filter(None, [self.source(), self.link * (self.autopilot == "wrench")])
         for wrong, problem in (
-            (not (self.autopilot and self.link and self.policy), "give autopilot, link and policy"),
             (
                 not all(re.fullmatch(_ROS_NAME, x) for x in topics),
                 "odometry, pose, and a Crazyflie's or a free flyer's link must be ROS names",
@@ -108,9 +111,7 @@ class Connection(Control):
                 raise SymtrackError(problem)
         if self.autopilot in ("px4", "ardupilot"):
             require_modules("pymavlink", "serial", extra="mavlink")
-        policy = super().load_policy()
         require_carried(self.autopilot, policy.info)
-        return policy
 
 
 class World(Schema):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from symtrack_ros.control.metadata import PolicyInfo
 from symtrack_ros.geometry import Vec3
 from symtrack_ros.geometry.scalar import clip
-from symtrack_ros.vehicles.actions import MAX_RATE, within_max_rate
+from symtrack_ros.vehicles.actions import command_range, within_max_rate
 
 BLENDING = 1.0  # s in which the policy takes over, while its estimator settles
 _MEMORY = 0.3  # s, of lateness and of disagreement
@@ -18,14 +18,10 @@ class Arbiter:
     def __init__(self, info: PolicyInfo) -> None:
         vehicle = info.vehicle
         self._of_rates = info.action == "rates"
-        self._period, self._ranges = vehicle.period, list(vehicle.inputs().values())
+        self._period, self._ranges = vehicle.period, command_range(vehicle, info.action).T.tolist()
         # A free flyer's two laws differ widely in good health, and it drifts slowly if one fails.
         self._doubts = [math.inf] * len(self._ranges)
         if self._of_rates:
-            self._ranges = [
-                (0.0, sum(high for _, high in self._ranges)),
-                *[(-MAX_RATE, MAX_RATE)] * 3,
-            ]
             self._doubts = [_THRUST_DOUBT * vehicle.weight, *[_RATE_DOUBT] * 3]
         self.failure = ""  # why the policy is out for the rest of the flight
         self.begin()

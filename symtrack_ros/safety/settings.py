@@ -6,19 +6,17 @@ from typing import ClassVar
 import pydantic
 from pydantic import Field
 
-from symtrack_ros.files import Schema
-
-Corner = tuple[float, float, float]
+from symtrack_ros.files import Schema, Triple
 
 
 class Safeguards(Schema):
     check_fence: ClassVar[bool] = True
 
     takeoff_height: float = Field(1.0, ge=0.2, le=50, description="m above where it stands")
-    fence_min: Corner = Field(
+    fence_min: Triple = Field(
         (-2.0, -2.0, -1.0), description="m; it brakes rather than leave this box"
     )
-    fence_max: Corner = Field((2.0, 2.0, 2.5), description="m, the box's other corner")
+    fence_max: Triple = Field((2.0, 2.0, 2.5), description="m, the box's other corner")
     max_error: float = Field(
         0.5,
         gt=0,

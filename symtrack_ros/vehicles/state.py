@@ -57,6 +57,12 @@ class Reference(NamedTuple):
     action: Scalars  # the inputs that keep the nominal vehicle on the reference
 
 
+def with_world_velocity(columns: Scalars) -> Scalars:
+    """`STATE_COLUMNS`, from those with a body-frame velocity. The quaternion must not be zero."""
+    velocity = Quaternion(*columns[3:7]).normalized().matrix() @ Vec3(*columns[7:10])
+    return [*columns[:7], *velocity, *columns[10:]]
+
+
 def is_usable(columns: Scalars) -> bool:
     """Whether a flattened state or reference is finite, with a quaternion of about unit length."""
     return math.hypot(*columns) < LARGEST and 0.5 < math.hypot(*columns[3:7]) < 2.0

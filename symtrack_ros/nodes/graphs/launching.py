@@ -4,12 +4,14 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutdown
+from launch.actions import DeclareLaunchArgument, EmitEvent, LogInfo, OpaqueFunction
+from launch.events.process import ShutdownProcess
 from launch_ros.actions import Node
+from launch_ros.utilities import prefix_namespace
 
 from launch import LaunchContext, LaunchDescription
 from symtrack_ros.files import SchemaT, validate
-from symtrack_ros.nodes.graph import ROS_ARGUMENTS, Graph
+from symtrack_ros.nodes.graphs.graph import ROS_ARGUMENTS, Graph
 
 
 def describe(schema: type[SchemaT], build: Callable[[SchemaT], Graph]) -> LaunchDescription:
@@ -21,6 +23,8 @@ def describe(schema: type[SchemaT], build: Callable[[SchemaT], Graph]) -> Launch
         for name, field in fields.items():
             if isinstance(field.default, tuple):
                 given[name] = given[name].strip("[]").split(",")
+        pushed = context.launch_configurations.get("ros_namespace")  # by a file that includes ours
+        given["namespace"] = prefix_namespace(pushed, given["namespace"] or None) or ""
         return _actions(build(validate(schema, given, "launch arguments")))
 
     arguments = [
@@ -49,7 +53,9 @@ def _actions(graph: Graph) -> list[Any]:
             statuses[name] = event.returncode
             if len(statuses) < len(graph.nodes):
                 going_on = context.is_shutdown or not graph.ends_with(name)
-                return [] if going_on else [Shutdown(reason=f"the {name} ended")]
+                # Only its own nodes, as the launch may hold other vehicles' too.
+                end = EmitEvent(event=ShutdownProcess(process_matcher=lambda node: node in nodes))
+                return [] if going_on else [end]
             # A SymtrackError from here makes `ros2 launch` exit non-zero.
             return [] if interrupted else [LogInfo(msg=graph.outcome(statuses))]
 

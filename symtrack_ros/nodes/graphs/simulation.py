@@ -1,89 +1,43 @@
-"""Which nodes run, and with what: described once for the launch files and for `symtrack fly`.
+"""The graphs of a simulated flight: in the air throughout, or rehearsed through a stand-in."""
 
-Building a graph checks every input, so bad input gets one message before any node starts.
-"""
-
+import json
 import os
-import re
-from collections.abc import Callable
+import socket
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from pydantic import Field
 
 from symtrack_ros.assets import user_path
+from symtrack_ros.autopilots.crazyflie import FULL_THRUSTS
+from symtrack_ros.autopilots.link import Autopilot
+from symtrack_ros.control.policy import Policy
 from symtrack_ros.errors import SymtrackError, require_modules
 from symtrack_ros.files import (
-    Schema,
-    SchemaT,
     make_writable_folder,
     new_flight_folder,
     refuse_to_overwrite,
     validate_subset,
 )
 from symtrack_ros.nodes import isolation
+from symtrack_ros.nodes.graphs.graph import LANDING_TIME, Graph, Namespaced, NodeSpec, parameters
+from symtrack_ros.nodes.graphs.hardware import HardwareOptions, airborne_plan, supervised_nodes
 from symtrack_ros.nodes.parameters import (
     Control,
     ControllerParameters,
     PlannerParameters,
     RecorderParameters,
     SimulatorParameters,
-    TrainerParameters,
+    StandInParameters,
     World,
 )
 from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.planner import plan_mission
-from symtrack_ros.vehicles.description import load_vehicle
 
 SETTLING = 0.5  # s flown after the mission's end
 CLEARANCE = 0.3  # m between the floor and a mission that would touch it
 LOST = 1.0  # m of error at which a flight has failed
-LANDING_TIME = 600.0  # s
 _RESULTS = "report.html", "metrics.json", "rehearsal.json"
-ROS_ARGUMENTS = ["-r", "/clock:=clock"]  # each vehicle has its own clock, in its namespace
-
-
-class NodeSpec(NamedTuple):
-    name: str  # of the node, of its module, and with `symtrack_` in front, of its executable
-    parameters: dict[str, Any]
-
-
-class Graph(NamedTuple):
-    """It runs until any node exits, which should be the first. If `patient`, only that counts."""
-
-    nodes: list[NodeSpec]
-    namespace: str
-    environment: dict[str, str]
-    announcement: str
-    conclude: Callable[[], str] = lambda: "Done"
-    patient: bool = False  # it outlives its other nodes, and its end may take a landing
-
-    def ends_with(self, name: str) -> bool:
-        return not self.patient or name == self.nodes[0].name
-
-    @property
-    def grace(self) -> float:
-        """Seconds that a node has to end, once it is told to."""
-        return LANDING_TIME if self.patient else 20.0
-
-    def outcome(self, statuses: dict[str, int]) -> str:
-        """The conclusion, given the nodes' exit statuses in order of exit."""
-        first = next(iter(statuses))
-        for name, status in statuses.items():
-            if status != 0:
-                raise SymtrackError(f"the {name} failed, with status {status}")
-        if first != self.nodes[0].name and not self.patient:
-            raise SymtrackError(f"the {first} was stopped before the end")
-        return self.conclude()
-
-
-class Namespaced(Schema):
-    namespace: str = Field("", description="of every node and topic, to run several vehicles")
-
-    def root(self) -> str:
-        if not re.fullmatch(r"/?([A-Za-z_]\w*(/|$))*", self.namespace, re.ASCII):
-            raise SymtrackError(f"namespace '{self.namespace}' is not a valid ROS name")
-        return "/" + self.namespace.strip("/")
 
 
 class SimulationOptions(Control, World, Namespaced):
@@ -91,7 +45,7 @@ class SimulationOptions(Control, World, Namespaced):
     mission: str = Field("", description="a shipped name or a file; by default one that suits")
     out: str = Field("", description="the folder for bag and report; by default flights/DATE_TIME")
     force: bool = Field(False, description="replace an earlier flight in that folder")
-    autopilot: Literal["", "px4", "ardupilot", "crazyflie", "wrench"] = Field(
+    autopilot: Literal["", Autopilot] = Field(
         "", description="rehearse from the ground, through the supervisor and this stand-in"
     )
     yaw: float = Field(
@@ -100,36 +54,21 @@ class SimulationOptions(Control, World, Namespaced):
     domain: int = Field(0, ge=0, le=232, description="the ROS domain; 0 picks an unused one")
 
 
-class TrainingOptions(TrainerParameters, Namespaced):
-    pass
-
-
-class RecordingOptions(RecorderParameters, Namespaced):
-    use_sim_time: bool = Field(False, description="time the bag by the namespace's clock topic")
-
-
-def parameters(
-    schema: type[SchemaT], options: Schema | dict[str, Any], **more: Any
-) -> dict[str, Any]:
-    """The options that `schema` shares, and `more`, in the types that ROS takes."""
-    return validate_subset(schema, dict(options) | more, "options").model_dump(mode="json")
-
-
 def simulation(options: SimulationOptions) -> Graph:
-    if options.autopilot:
-        from symtrack_ros.nodes.hardware import rehearsal  # which builds on this module
-
-        return rehearsal(options)
-    if options.yaw:
+    if options.yaw and not options.autopilot:
         raise SymtrackError("yaw is for a rehearsal: choose an autopilot")
     policy = options.load_policy()
     options = options.model_copy(
         update={"mission": options.mission or policy.info.vehicle.example_mission}
     )
+    return (_rehearsal if options.autopilot else _airborne)(options, policy)
+
+
+def _airborne(options: SimulationOptions, policy: Policy) -> Graph:
     plan = plan_mission(load_mission(options.mission), policy.info.vehicle)
     plan.require_rest()
     namespace, domain = options.root(), options.domain or isolation.reserve_domain()
-    out = flight_folder(options)
+    out = _flight_folder(options)
 
     start = plan.outline(1)[0].tolist()
     simulator = parameters(
@@ -172,7 +111,73 @@ def simulation(options: SimulationOptions) -> Graph:
     )
 
 
-def flight_folder(options: SimulationOptions) -> Path:
+def _standin_wires(autopilot: str, policy: Policy) -> dict[str, Any]:
+    """The `Connection` to a stand-in, which is never more than this machine's loopback."""
+    if autopilot == "wrench":
+        return {"link": "wrench", "odometry": "state", "twist": "world"}
+    if autopilot == "crazyflie":
+        most = float(policy.info.vehicle.action_range()[1, 0])
+        builds = (each for each in FULL_THRUSTS if 0.8 * most <= each <= 1.25 * most)
+        return {"link": "cf1", "crazyswarm": "cpp", "full_thrust": next(builds, most)}
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return {"link": f"udpout:127.0.0.1:{probe.getsockname()[1]}"}
+
+
+def _rehearsal(options: SimulationOptions, policy: Policy) -> Graph:
+    vehicle, plan = policy.info.vehicle, airborne_plan(options.mission, policy)
+    start = plan.outline(1)[0].tolist()
+    lowest = float(plan.curve.extent()[0, 2])
+    ground = min(0.0, lowest - 0.5) if start[2] < 50 else lowest - 1.0
+    if vehicle.gravity and plan.rules.bounds[0, 2] > ground:
+        ground = plan.rules.bounds[0, 2]
+    height = max(start[2] - ground, 0.2) if vehicle.gravity else 0.0
+    keys = dict(options) | _standin_wires(options.autopilot, policy)
+    keys |= {"takeoff_height": min(height, 50.0), "max_ground": start[2] - height + 0.25}
+    flight = validate_subset(HardwareOptions, keys, "options")
+    flight.require_suited(policy)
+    nodes, domain = supervised_nodes(flight, plan), options.domain or isolation.reserve_domain()
+    namespace, out = options.root(), _flight_folder(options)
+    place = {"start": [*start[:2], start[2] - height], "start_attitude": start[3:7]}
+    standin = parameters(
+        StandInParameters,
+        dict(options) | dict(flight),
+        **place,
+        start_yaw=options.yaw * bool(vehicle.gravity),
+        summary=str(out / "rehearsal.json"),
+    )
+    recorder = parameters(RecorderParameters, options, bag=str(out / "bag"), linger=LANDING_TIME)
+    return Graph(
+        [NodeSpec("standin", standin), *nodes, NodeSpec("recorder", recorder)],
+        namespace,
+        isolation.confined_environment(domain),
+        f"Rehearsing {plan.duration:.1f} s of flight against a stand-in for {options.autopilot}, "
+        f"in real time and on this machine only: ROS_DOMAIN_ID={domain}",
+        lambda: _conclude_rehearsal(out),
+        patient=True,
+    )
+
+
+def _conclude_rehearsal(out: Path) -> str:
+    from symtrack_ros.logs import evaluation  # slow to import, so not before the nodes start
+
+    fate = json.loads((out / "rehearsal.json").read_bytes())
+    problem = "it crashed" if fate["crashed"] else ""
+    if not (fate["mission_done"] and fate["landed"]) or problem:
+        reasons = ", ".join(filter(None, [problem, fate["faults"]])) or "it was stopped"
+        raise SymtrackError(f"the rehearsal did not finish: {reasons}. Its bag is {out / 'bag'}")
+    metrics = evaluation.evaluate(out / "bag", out)
+    notes = [evaluation.headline(metrics)]
+    if fate["touchdown_speed_m_s"]:
+        notes.append(f"Touched down at {fate['touchdown_speed_m_s']:.2f} m/s")
+    if fate["policy_fault"]:
+        notes.append(f"The geometric controller took over, as {fate['policy_fault']}")
+    return "\n".join(
+        [*notes, f"Wrote {out / 'report.html'}, metrics.json, rehearsal.json and bag/"]
+    )
+
+
+def _flight_folder(options: SimulationOptions) -> Path:
     """The last check of a simulation, as it removes the flight that is being replaced."""
     if options.window and not os.environ.get("DISPLAY"):
         raise SymtrackError("PyBullet's window needs a display, and DISPLAY is not set")
@@ -195,17 +200,3 @@ def _clear_flight(out: Path, force: bool) -> None:
         file.unlink(missing_ok=True)
     make_writable_folder(bag)
     bag.rmdir()
-
-
-def training(options: TrainingOptions) -> Graph:
-    options.for_vehicle(load_vehicle(options.vehicle))
-    require_modules("jax", "onnx", extra="train")
-    refuse_to_overwrite(user_path(options.out), options.force)
-    trainer = NodeSpec("trainer", parameters(TrainerParameters, options))
-    return Graph([trainer], options.root(), dict(os.environ), f"Training for {options.vehicle}")
-
-
-def recording(options: RecordingOptions) -> Graph:
-    """This one only listens, so it stays in the user's own domain."""
-    values = parameters(RecorderParameters, options) | {"use_sim_time": options.use_sim_time}
-    return Graph([NodeSpec("recorder", values)], options.root(), dict(os.environ), "Recording")

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from symtrack_ros.nodes.graph import ROS_ARGUMENTS, Graph, NodeSpec
+from symtrack_ros.nodes.graphs.graph import ROS_ARGUMENTS, Graph, NodeSpec
 
 
 def start_node(graph: Graph, node: NodeSpec, folder: Path) -> subprocess.Popen[bytes]:
