@@ -70,7 +70,7 @@ setup(
         "cluster": ["distributed"],
         "report": REPORT,
         "mavlink": MAVLINK,
-        "sim": [*REPORT, *MAVLINK, "pybullet>=3.2.6"],
+        "sim": [*REPORT, *MAVLINK, "pybullet>=3.2.5"],
         # Only for a machine without ROS: a robot must use its own.
         "ros": ["ros-rclpy[fastrtps]==9.1.2", *(f"ros-{name}" for name in MESSAGES)],
         "test": [

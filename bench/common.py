@@ -6,17 +6,20 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 from symtrack_ros.vehicles.base import Vehicle
 
 ROOT = Path(__file__).resolve().parents[1]
 OUT = ROOT / "out" / "bench"
 VEHICLES = ("crazyflie", "hummingbird")
+SYMTRACK = (sys.executable, "-m", "symtrack_ros")
 Rows = list[dict[str, Any]]
 
 
@@ -31,6 +34,16 @@ def load_exam() -> ModuleType:
     return module
 
 
+def measure(*command: object, **options: Any) -> tuple[float, float]:
+    """Seconds from the process's start, and the peak MB of the largest process."""
+    started = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, **options)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed")
+    return time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
 def train_command(vehicle: str | Vehicle, name: str, *options: object) -> tuple[list[str], Path]:
     """The command line, and the policy file that it writes."""
     out = OUT / "policies" / f"{name}.onnx"
@@ -39,7 +52,7 @@ def train_command(vehicle: str | Vehicle, name: str, *options: object) -> tuple[
         out.with_suffix(".yaml").write_text(json.dumps(vehicle.model_dump()))
         vehicle = str(out.with_suffix(".yaml"))
     arguments = ["train", vehicle, "--out", out, "--force", *options]
-    return [sys.executable, "-m", "symtrack_ros", *map(str, arguments)], out
+    return [*SYMTRACK, *map(str, arguments)], out
 
 
 def train(vehicle: str | Vehicle, name: str, *options: object) -> Path:
@@ -50,7 +63,9 @@ def train(vehicle: str | Vehicle, name: str, *options: object) -> Path:
 
 def in_processes(function: Callable[..., Any], jobs: Iterable[tuple], workers: int = 2) -> list:
     """Each job in a fresh interpreter."""
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the workers have a core each
     context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(workers, context, max_tasks_per_child=1) as pool:
+    with (
+        mock.patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"),  # the workers have a core each
+        ProcessPoolExecutor(workers, context, max_tasks_per_child=1) as pool,
+    ):
         return [future.result() for future in [pool.submit(function, *job) for job in jobs]]

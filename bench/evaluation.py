@@ -1,18 +1,15 @@
 """`symtrack evaluate` on long 500 Hz logs, against the time that rosbags takes to deserialise."""
 
-import os
 import shutil
 import struct
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 from rclpy.serialization import serialize_message
 from std_msgs.msg import Header
 
-from bench.common import OUT, Rows
+from bench.common import OUT, SYMTRACK, Rows, measure
 from symtrack_ros.logs import topics
 from symtrack_ros.logs.writer import BagWriter
 from symtrack_ros.nodes import messages
@@ -74,16 +71,6 @@ def write_csv(path: Path, count: int) -> None:
     write_table(path, header, blocks)
 
 
-def measure(*arguments: object) -> tuple[float, float]:
-    """Seconds from the process's start, and its peak MB."""
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{arguments} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
-
-
 def run() -> Rows:
     rows, folder = [], OUT / "evaluation"
     for minutes in 0.5, 6, 60:
@@ -93,9 +80,9 @@ def run() -> Rows:
         write_bag(bag, count)
         write_csv(table, count)
         (ours, memory), (from_csv, csv_memory) = (
-            measure("-m", "symtrack_ros", "evaluate", log, "--out", folder) for log in (bag, table)
+            measure(*SYMTRACK, "evaluate", log, "--out", folder) for log in (bag, table)
         )
-        peer, _ = measure("-c", PEER, bag)
+        peer, _ = measure(sys.executable, "-c", PEER, bag)
         rows.append(
             {
                 "minutes": minutes,

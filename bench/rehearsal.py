@@ -3,12 +3,11 @@
 import json
 import math
 import subprocess
-import sys
 
 import numpy as np
 from mcap.reader import make_reader
 
-from bench.common import OUT, Rows
+from bench.common import OUT, SYMTRACK, Rows
 
 
 def rehearse(autopilot: str, degrees: int) -> dict[str, object]:
@@ -17,7 +16,7 @@ def rehearse(autopilot: str, degrees: int) -> dict[str, object]:
     figure = {"period": 5.5, "yaw": math.radians(degrees)}
     (out / "mission.yaml").write_text(json.dumps({"figure_eight": figure}))
     arguments = [out / "mission.yaml", "--policy", "crazyflie-rates", "--autopilot", autopilot]
-    command = [sys.executable, "-m", "symtrack_ros", "fly", *arguments, "--out", out, "--force"]
+    command = [*SYMTRACK, "fly", *arguments, "--out", out, "--force"]
     subprocess.run(command, check=True, capture_output=True)
     metrics, fate = (json.loads((out / f"{n}.json").read_text()) for n in ("metrics", "rehearsal"))
     with (out / "bag" / "bag.mcap").open("rb") as file:

@@ -2,11 +2,10 @@
 
 import os
 import statistics
-import subprocess
 import tempfile
 import time
 
-from bench.common import Rows, in_processes, train_command
+from bench.common import Rows, in_processes, measure, train_command
 from symtrack_ros.control.policy import load_policy
 
 PPO_MULTIPLE = 20
@@ -15,16 +14,11 @@ PPO_MULTIPLE = 20
 def timed(vehicle: str, cache: str, *options: object) -> dict:
     command, out = train_command(vehicle, "timed", *options)
     started = time.time()
-    process = subprocess.Popen(
-        command, env=os.environ | {"XDG_CACHE_HOME": cache}, stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, command)
+    seconds, memory = measure(*command, env=os.environ | {"XDG_CACHE_HOME": cache})
     return {
         "s to ONNX": out.stat().st_mtime - started,
-        "s to exit": time.time() - started,
-        "peak MB": usage.ru_maxrss / 1024,
+        "s to exit": seconds,
+        "peak MB": memory,
         "median error mm": 1e3 * load_policy(out).info.evaluation["network"]["position_median_m"],
     }
 

@@ -2,8 +2,11 @@
 
 import itertools
 import json
+import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -15,6 +18,7 @@ from symtrack_ros.vehicles.base import Vehicle
 from symtrack_ros.vehicles.description import load_vehicle
 from symtrack_ros.vehicles.state import Reference, State
 
+ROOT = Path(__file__).resolve().parents[1]
 REST = State(Vec3(0.0, 0.0, 1.0), IDENTITY, ZERO, ZERO)
 
 
@@ -111,3 +115,21 @@ def require_within(plan, mission):
 def symtrack(*arguments, **options):
     command = [sys.executable, "-m", "symtrack_ros", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=400, **options)
+
+
+def run(*command, **options):
+    """The output of a command that must succeed."""
+    result = subprocess.run(command, capture_output=True, text=True, timeout=400, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def copy_of_checkout(workspace):
+    ignore = shutil.ignore_patterns(".*", "build", "install", "log", "out", "flights", "*.egg-info")
+    return shutil.copytree(ROOT, workspace / "src" / "symtrack_ros", ignore=ignore)
+
+
+def blocks(page, language):
+    """The examples on a page of the manual."""
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(f"```{language}\n(.*?)```", text, re.S)

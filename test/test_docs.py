@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import symtrack
+from support import blocks, symtrack
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import read_yaml
@@ -16,12 +16,6 @@ from symtrack_ros.logs.csv_log import ColumnMapping
 from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.planner import plan_mission
 from symtrack_ros.vehicles.description import load_vehicle
-
-DOCS = Path(__file__).resolve().parents[1] / "docs"
-
-
-def blocks(page, language):
-    return re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
 
 
 def test_the_simulator_example():

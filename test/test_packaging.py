@@ -1,32 +1,15 @@
 import json
-import os
-import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from support import copy_of_checkout, run
 
-ROOT = Path(__file__).resolve().parents[1]
-NODES = ["controller", "planner", "recorder", "simulator", "trainer"]
-
-
-@pytest.fixture
-def checkout(tmp_path):
-    ignore = shutil.ignore_patterns(".*", "build", "install", "log", "out", "flights", "*.egg-info")
-    return shutil.copytree(ROOT, tmp_path / "src" / "symtrack_ros", ignore=ignore)
-
-
-def run(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, timeout=400, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
+NODES = ["controller", "planner", "recorder", "simulator", "standin", "supervisor", "trainer"]
 WHERE = "from symtrack_ros.assets import locate; print(locate('policy', 'crazyflie'))"
 
 
-def test_colcon_builds_a_package_that_flies(checkout, tmp_path):
+def test_colcon_builds_a_package_that_flies_and_passes_tests(tmp_path):
+    copy_of_checkout(tmp_path)
     run(sys.executable, "-m", "colcon", "build", cwd=tmp_path)
     prefix = tmp_path / "install" / "symtrack_ros"
     assert (prefix / "share/ament_index/resource_index/packages/symtrack_ros").exists()
@@ -39,25 +22,10 @@ def test_colcon_builds_a_package_that_flies(checkout, tmp_path):
     output = run("bash", "-c", script, sys.executable, WHERE, command, cwd=tmp_path)
     assert output.startswith(str(prefix / "share"))
     assert json.loads((tmp_path / "o/metrics.json").read_text())["position_rmse_m"] < 0.01
-
-
-def test_pip_installs_the_command_and_the_data(checkout, tmp_path):
-    prefix = tmp_path / "prefix"
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--ignore-installed",
-        "--prefix",
-        prefix,
-        checkout,
-    )
-    environment = os.environ | {"PYTHONPATH": str(next(prefix.glob("lib/*/site-packages")))}
-    assert run(sys.executable, "-c", WHERE, env=environment, cwd=tmp_path).startswith(str(prefix))
-    plan = [prefix / "bin/symtrack", "plan", "tour", "--vehicle", "hummingbird", "--out", "p.csv"]
-    assert "Wrote p.csv" in run(*plan, env=environment, cwd=tmp_path)
+    some = "--pytest-args", "-k", "test_version_2_policy", "--ignore-glob=test/test_[!r]*"
+    run(sys.executable, "-m", "colcon", "test", *some, cwd=tmp_path)
+    report = (tmp_path / "build/symtrack_ros/pytest.xml").read_text()
+    assert 'errors="0" failures="0" skipped="0" tests="3"' in report
 
 
 @pytest.mark.parametrize(

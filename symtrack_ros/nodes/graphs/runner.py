@@ -20,6 +20,8 @@ def start_node(graph: Graph, node: NodeSpec, folder: Path) -> subprocess.Popen[b
     command = [sys.executable, "-m", f"symtrack_ros.nodes.{node.name}", "--ros-args"]
     command += [*ROS_ARGUMENTS, "-r", f"__ns:={graph.namespace}", "--params-file", str(file)]
     environment = graph.environment | {"SYMTRACK_RUNNER": str(os.getpid())}
+    if str(Path.cwd()) not in sys.path:  # or a user's random.py would stand in for Python's
+        environment["PYTHONSAFEPATH"] = "1"
     # Out of Ctrl-C's reach, which would print a traceback from a node that is still importing.
     return subprocess.Popen(command, env=environment, start_new_session=True)
 

@@ -1,0 +1,82 @@
+"""Installs into new environments, outside the checkout, from the package index."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import copy_of_checkout, run
+
+from symtrack_ros.nodes.graphs import runner
+from symtrack_ros.nodes.graphs.simulation import SimulationOptions, simulation
+
+WHERE = "import symtrack_ros.assets as a; print(a.__file__, a.locate('policy', 'crazyflie'))"
+OURS = ("PYTHONPATH", "LD_LIBRARY_PATH", "AMENT_PREFIX_PATH", "_ROS_WHEELS")
+
+
+def unsourced(environment):
+    """As a shell that has seen no other install of symtrack or ROS."""
+    return {key: value for key, value in environment.items() if not key.startswith(OURS)}
+
+
+@pytest.fixture
+def in_new(tmp_path, monkeypatch):
+    """Runs a program of the environment in `new`, from an empty folder."""
+    (folder := tmp_path / "mon labo é").mkdir()
+    monkeypatch.chdir(folder)
+    return lambda name, *more: run(tmp_path / "new/bin" / name, *more, env=unsourced(os.environ))
+
+
+def error_of(out):
+    return json.loads(Path(out, "metrics.json").read_text())["position_rmse_m"]
+
+
+def require_the_main_job(in_new, tmp_path):
+    assert in_new("python", "-c", WHERE).count(str(tmp_path / "new")) == 2
+    in_new("symtrack", "train", "crazyflie", "--out", "policy.onnx")
+    in_new("symtrack", "fly", "tour", "--policy", "policy.onnx", "--out", "flight")
+    assert error_of("flight") < 0.01
+
+
+def test_a_wheel_serves_a_vehicle_with_old_numpy_and_then_trains(tmp_path, in_new, monkeypatch):
+    run(sys.executable, "-m", "venv", tmp_path / "new")
+    in_new("pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, copy_of_checkout(tmp_path))
+    (wheel,) = tmp_path.glob("*.whl")
+    in_new("pip", "install", "--no-compile", f"{wheel}[cpu,mavlink,report,ros]", "numpy==1.26.4")
+    assert {"jax", "pybullet", "onnx"}.isdisjoint(in_new("pip", "list").split())
+    in_new("python", "-c", "import symtrack_ros.nodes.supervisor, symtrack_ros.autopilots.px4")
+
+    flight = simulation(SimulationOptions(mission="tour", out="onboard"))
+    processes = {"simulator": runner.start_node(flight, flight.nodes[0], tmp_path)}
+    try:
+        monkeypatch.setattr(sys, "executable", str(tmp_path / "new/bin/python"))
+        onboard = flight._replace(environment=unsourced(flight.environment))
+        for node in flight.nodes[1:]:
+            processes[node.name] = runner.start_node(onboard, node, tmp_path)
+        assert processes["simulator"].wait(200) == 0
+    finally:
+        runner.end(list(processes.values()))
+    in_new("symtrack", "evaluate", "onboard", "--out", "report")
+    assert error_of("report") < 0.01
+    command = [tmp_path / "new/bin/symtrack", "train", "crazyflie", "--out", "policy.onnx"]
+    refusal = subprocess.run(command, env=unsourced(os.environ), capture_output=True, text=True)
+    assert "its extra 'train'" in refusal.stderr
+
+    in_new("pip", "install", "--no-compile", f"{wheel}[train,sim]")
+    require_the_main_job(in_new, tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("micromamba"), reason="it provides Python 3.12 and PyBullet")
+def test_a_git_url_on_python_3_12(tmp_path, in_new):
+    """PyPI has no wheel of PyBullet for it, and compiling takes minutes."""
+    packages = "python=3.12", "pip", "pybullet"
+    run("micromamba", "create", "-y", "-p", tmp_path / "new", "-c", "conda-forge", *packages)
+    source, author = copy_of_checkout(tmp_path), ["-c", "user.name=t", "-c", "user.email=t@invalid"]
+    for step in ["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Test"]:
+        run("git", "-C", source, *step)
+    url = f"symtrack_ros[cpu,train,sim,ros] @ git+file://localhost{source}"
+    in_new("pip", "install", "--no-compile", url)
+    require_the_main_job(in_new, tmp_path)
