@@ -12,8 +12,11 @@ from symtrack_ros.errors import SymtrackError
 
 Units = Mapping[str, float]  # the factor from each unit to SI
 _DEGREE = math.pi / 180
+_METRES = {"": 1.0, "centi": 0.01, "milli": 0.001}
 LENGTHS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
-SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
+LENGTHS |= {f"{prefix}{word}": x for prefix, x in _METRES.items() for word in ("metres", "meters")}
+SECONDS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "ns": 1e-9}
+SECONDS |= dict.fromkeys(["us", "\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s"], 1e-6)
 ANGLES = {"rad": 1.0, "radians": 1.0, "deg": _DEGREE, "degrees": _DEGREE, "°": _DEGREE}
 
 
@@ -35,6 +38,12 @@ def meaning(
         if (key := aliases.get(key, key)) in units and (not unit or unit in units[key]):
             return key, units[key].get(unit)
     return None
+
+
+def unit_in(heading: str, units: Units) -> float | None:
+    """The factor to SI, if any other tool's heading ends in one of these units."""
+    parts = words(heading)[1:]
+    return units.get("".join(parts[-2:])) or units.get("".join(parts[-1:]))
 
 
 def require_radians(path: Path, key: str, angles: NDArray[np.float64]) -> None:

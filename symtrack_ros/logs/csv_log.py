@@ -1,8 +1,9 @@
 """Reads a flight from a table: with the columns of `symtrack plan`, or any others by a mapping."""
 
 import math
+from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -43,8 +44,23 @@ class ColumnMapping(Schema):
         return {_same(name.removeprefix("-")) for name in self.columns.values()}
 
 
+class _Column(NamedTuple):
+    place: int
+    factor: float | None  # to SI, if a unit is named
+    sign: float = 1.0
+
+
 def _same(name: str) -> str:
     return " ".join(name.lower().split())
+
+
+def _places(table: tables.Table, header: list[str]) -> dict[str, list[int]]:
+    """The columns of each name, which a mapping may give without what a row of units adds."""
+    places: dict[str, list[int]] = {}
+    for place, (name, unit) in enumerate(zip_longest(header, table.units, fillvalue="")):
+        for each in {_same(name), _same(name.removesuffix(unit))}:
+            places.setdefault(each, []).append(place)
+    return places
 
 
 def _mapping_for(table: tables.Table, given: str | None) -> tuple[ColumnMapping, list[str]]:
@@ -53,16 +69,14 @@ def _mapping_for(table: tables.Table, given: str | None) -> tuple[ColumnMapping,
         return read_yaml(ColumnMapping, locate("mapping", given)), []
     for name, path in shipped("mapping").items():
         mapping = read_yaml(ColumnMapping, path)
-        if any(mapping.theirs() <= set(map(_same, header)) for header in table.headers):
+        if any(mapping.theirs() <= _places(table, header).keys() for header in table.headers):
             return mapping, [f"Its columns were read by the shipped mapping '{name}'"]
     return ColumnMapping(), []
 
 
-def _columns(
-    table: tables.Table, header: list[str], mapping: ColumnMapping
-) -> dict[str, tuple[int, float | None]]:
-    """For each key that the table has: its column, and the factor to SI if a unit is named."""
-    found, places = {}, list(map(_same, header))
+def _columns(table: tables.Table, header: list[str], mapping: ColumnMapping) -> dict[str, _Column]:
+    """For each key that the table has."""
+    found, places = {}, _places(table, header)
     for ours, theirs in mapping.columns.items():
         if not (meaning := headings.meaning(ours, _UNITS, _ALIASES)):
             raise SymtrackError(
@@ -70,14 +84,17 @@ def _columns(
                 f"{', '.join(_STATE_UNITS)}, those after ref_, u1 and so on, "
                 f"and {', '.join(_RATE_COMMAND)}"
             )
-        if places.count(name := _same(theirs.removeprefix("-"))) != 1:
+        key, name = meaning[0], _same(theirs.removeprefix("-"))
+        if key in found:
+            raise SymtrackError(f"the mapping gives {key} twice, the second time as {ours!r:.40}")
+        if len(called := places.get(name, [])) != 1:
             raise SymtrackError(
-                f"{table.path} has {places.count(name)} columns called {name!r:.60}, which the "
+                f"{table.path} has {len(called)} columns called {name!r:.60}, which the "
                 f"mapping names; it has {', '.join(header):.2000}"
             )
-        factor = -(meaning[1] or 1.0) if theirs.startswith("-") else meaning[1]
-        found[meaning[0]] = places.index(name), factor
-    taken = {column for column, _ in found.values()}
+        factor = meaning[1] or headings.unit_in(header[called[0]], _UNITS[key])
+        found[key] = _Column(called[0], factor, -1.0 if theirs.startswith("-") else 1.0)
+    taken = {column.place for column in found.values()}
     for aliases in {}, _ALIASES:
         settled = set(found)
         for column, name in enumerate(header):
@@ -85,11 +102,28 @@ def _columns(
             if meaning and meaning[0] not in settled:
                 if meaning[0] in found:
                     raise SymtrackError(
-                        f"{table.path}: both {header[found[meaning[0]][0]]!r:.40} and "
+                        f"{table.path}: both {header[found[meaning[0]].place]!r:.40} and "
                         f"{name!r:.40} could be {meaning[0]}: choose one with --columns"
                     )
-                found[meaning[0]] = column, meaning[1]
+                found[meaning[0]] = _Column(column, meaning[1])
     return found
+
+
+def _require_aligned(table: tables.Table, header: list[str], used: set[int]) -> None:
+    """A delimiter within headings or numbers would put each column under another's name."""
+    widest = max(map(len, table.rows))
+    after_a_strange_word = max(used) >= len(used)
+    if table.delimiter == " " and len(header) > widest and after_a_strange_word:
+        raise SymtrackError(
+            f"{table.path} has {len(header)} words in its header and {widest} cells in a row: "
+            "where spaces part the cells, a heading cannot have one"
+        )
+    points = any("." in cell or "," in cell for row in table.rows for cell in row)
+    extra = [i for i, row in enumerate(table.rows) if row[len(header) :] and row[-1].isdecimal()]
+    if table.delimiter == "," and extra and not points:
+        raise table.error(
+            extra[0], "it has more numbers than headings: between commas, use a decimal point"
+        )
 
 
 def read_csv_log(path: Path, columns: str | None, needed: str) -> FlightLog:
@@ -98,7 +132,9 @@ def read_csv_log(path: Path, columns: str | None, needed: str) -> FlightLog:
     named = mapping.theirs()
 
     def fit(header: list[str]) -> int:
-        return sum(_same(n) in named or bool(headings.meaning(n, _UNITS, _ALIASES)) for n in header)
+        mapped = {place for n, at in _places(table, header).items() if n in named for place in at}
+        known = {i for i, name in enumerate(header) if headings.meaning(name, _UNITS, _ALIASES)}
+        return len(mapped | known)
 
     header = max(table.headers, key=fit, default=[])
     found = _columns(table, header, mapping)
@@ -116,15 +152,17 @@ def read_csv_log(path: Path, columns: str | None, needed: str) -> FlightLog:
             f"{', '.join(header) or 'no header':.2000}. Name them in a mapping, with --columns"
         )
 
-    parts, cut = tables.read_body(table, [c for c, _ in found.values()], flight.MOST_SAMPLES)
-    values, last_use = {}, {column: key for key, (column, _) in found.items()}
-    for key, (column, factor) in found.items():
-        numbers = parts.pop(column) if last_use[column] == key else parts[column]
-        values[key] = np.frombuffer(numbers) * (factor or 1.0)
+    last_use = {column.place: key for key, column in found.items()}
+    _require_aligned(table, header, set(last_use))
+    parts, loss = tables.read_body(table, list(last_use), flight.MOST_SAMPLES)
+    values = {}
+    for key, (place, factor, sign) in found.items():
+        numbers = parts.pop(place) if last_use[place] == key else parts[place]
+        values[key] = np.frombuffer(numbers) * (sign * (factor or 1.0))
         if factor is None and key.removeprefix("ref_") in _EULER:
             headings.require_radians(path, key, values[key])
     times = values.pop("t")
-    has_unit = found["t"][1] is not None
+    has_unit = found["t"].factor is not None
     if not has_unit and (step := Series(np.unique(times[np.isfinite(times)]), times).period()) >= 1:
         raise SymtrackError(
             f"{path}: t goes in steps of {step:g}, which may not be seconds: "
@@ -155,8 +193,7 @@ def read_csv_log(path: Path, columns: str | None, needed: str) -> FlightLog:
     if mapping.full_signal and not by_rates:
         log.commands.values[:] /= mapping.full_signal
         log.signals, log.ranges = True, np.array([[0.0], [1.0]]).repeat(len(channels), axis=1)
-    log.notes = notes + [f"{path.name} was cut short; its last line was left out"] * cut
-    log.cut_short = cut
+    log.notes, log.cut_short = notes + [f"{path.name} {loss}"] * bool(loss), bool(loss)
     return log
 
 

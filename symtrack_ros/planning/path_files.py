@@ -1,6 +1,7 @@
 """Paths in tables: waypoints, and the polynomials of Crazyswarm and uav_trajectories."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from symtrack_ros.tables import Table, read_table, write_table
 
 MAX_BYTES = 16 << 20
 CRAZYFLIE_PIECES = 31  # that fit in its 4 KiB of trajectory memory
+_MOST_COLUMNS = 100
+_COEFFICIENT = re.compile(r"(x|y|z|yaw) *\^", re.IGNORECASE)  # and not the ^ of m/s^2
 _MERGINGS = 6
 _CLOSE = np.array([[1e-4], [1e-3], [0.01], [0.1], [1.0]])  # position to snap, of a merged piece
 POLYNOMIAL_COLUMNS = ["duration"] + [
@@ -51,12 +54,11 @@ _LABELS |= {"comment", "comments", "note", "notes", "remark", "remarks", "descri
 
 def read_path(path: Path) -> list[Waypoint] | Curve:
     table = read_table(path, MAX_WAYPOINTS, MAX_BYTES)
-    used = [
-        c for c in range(max(map(len, table.rows))) if any(any(r[c : c + 1]) for r in table.rows)
-    ]
-    if len(used) >= len(POLYNOMIAL_COLUMNS) or any(
-        "^" in name for row in table.headers[:1] for name in row
-    ):
+    used = sorted({column for row in table.rows for column, cell in enumerate(row) if cell})
+    if len(used) > _MOST_COLUMNS:
+        raise SymtrackError(f"{path}: over the limit of {_MOST_COLUMNS} columns")
+    names = (name for row in table.headers[:1] for name in row)
+    if len(used) >= len(POLYNOMIAL_COLUMNS) or any(map(_COEFFICIENT.match, names)):
         return _polynomials(table, used)
     return _waypoints(table, used)
 
@@ -94,10 +96,8 @@ def _waypoints(table: Table, used: list[int]) -> list[Waypoint]:
     if len(set(keys)) < len(keys) or not set("xyz") <= set(keys):
         raise SymtrackError(f"{table.path}: it needs x, y and z, and no column twice")
     values = table.numbers(columns) * [factor or 1.0 for factor in factors]
-    if "time" in keys:  # which may be a date's
-        values[:, keys.index("time")] -= np.nan_to_num(values[0, keys.index("time")]) * (
-            len(values) > 1
-        )
+    if "time" in keys and len(values) > 1:  # times may be dates
+        values[:, keys.index("time")] -= np.nan_to_num(values[0, keys.index("time")])
     for key, angles, factor in zip(keys, values.T, factors, strict=True):
         if _UNITS[key] is headings.ANGLES and factor is None:
             headings.require_radians(table.path, key, angles)
@@ -132,7 +132,8 @@ def _polynomials(table: Table, used: list[int]) -> Curve:
     durations = values[:, 0]
     if (wrong := (durations < 1e-6) | (durations > MAX_DURATION)).any():
         raise table.error(int(wrong.argmax()), f"a duration of {durations[wrong.argmax()]:g} s")
-    pieces = values[:, 1:].reshape(-1, 4, TERMS).swapaxes(1, 2) * powers(durations, TERMS)
+    with np.errstate(over="ignore"):
+        pieces = values[:, 1:].reshape(-1, 4, TERMS).swapaxes(1, 2) * powers(durations, TERMS)
     if (wrong := ~(np.abs(pieces) <= 1e9).all(axis=(1, 2))).any():
         raise table.error(int(wrong.argmax()), "its coefficients are too large")
     turns = np.round((pieces[:-1, :, 3].sum(axis=1) - pieces[1:, 0, 3]) / math.tau)
