@@ -36,6 +36,11 @@ def read(tmp_path, text):
         "# z y x\n#1,1,1\n1,0,0\n1.25,-2,1.5\n",
         "My nice flight\n0,0,1\n1.5,-2,1.25",
         ",x,y,z\n0,0,0,1\n1,1.5,-2,1.25\n",
+        "x,y,z,ax (m/s^2)\n0,0,1,0\n1.5,-2,1.25,0\n",
+        "x,y,z\nmillimetres,MM,mm\n0,0,1000\n1500,-2000,1250\n",
+        "x [cm] y [m] z\n0 0 1\n150 -2 1.25\n",
+        '"x\n(cm)",y,z,note\r\n0,0,1,"two\nlines"\r\n150,-2,1.25,\r\n',
+        'x,y,z,note\n0,0,1,"\n1.5,-2,1.25,"\n',
     ],
 )
 def test_tables_as_people_save_them(tmp_path, text):
@@ -66,6 +71,11 @@ def test_further_columns_and_empty_cells(tmp_path):
         ("North offset (cm),East offset (cm),Down offset (cm)\n0,0,1\n", "no header with x"),
         ("x,y,z,speed\n0,0,1,2\n", "'speed' is unknown"),
         ("x (ft),y (ft),z (ft)\n0,0,1\n", "or its unit is"),
+        ("x,y,z\nft,ft,ft\n0,0,1\n", "'x ft' is unknown, or its unit is"),
+        ('x,y,z,note\n0,0,1,"a\nb"\n1,O,1\n', "line 4: 'O'"),
+        ("0,0,1\n" + "1" * 100_000 + "x,0,1\n", "line 2: '111"),
+        ("0,0,1\n" + "1," * 200_000, "limit of 256 KiB"),
+        ("0,0,1\n" + "1," * 101, "limit of 100 columns"),
         ("x,y,z,yaw\n0,0,1,90\n", "looks like degrees"),
         ("0;0;1\n1,500;0;1\n", "line 2: the comma in 1,500"),
         ("t,x,y,z\n1,0,0,1\n1,1,0,1\n", "must increase"),
@@ -121,6 +131,29 @@ def test_a_step_moves_and_slows_a_file_beside_the_mission(tmp_path):
     assert plan().duration - plan(timescale=factor).duration == pytest.approx(
         (1 - factor) * curve.duration
     )
+
+
+def test_a_missions_keys_may_be_in_any_case_and_its_steps_may_be_aliases(tmp_path):
+    path = tmp_path / "vol d'été.YAML"
+    path.write_text("Steps:\n- TakeOff\n- &lap {Circle: {Radius: 5E-1}}\n- *lap\n- LAND\n")
+    lap = {"circle": {"radius": 0.5}}
+    plain = save(tmp_path / "m.yaml", {"steps": ["takeoff", lap, lap, "land"]})
+    assert load_mission(path) == load_mission(plain)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("m.txt", "0\t0\t1\n", "save it as .csv or .tsv"),
+        ("m.yaml", 'file: "a\\0.csv"', "no file can have this name"),
+        ("m.yaml", "file: /dev/zero", "limit of 16 MiB"),
+        ("m.yaml", "waypoints: [&a [0" + ",0" * 999 + "]" + ",*a" * 999 + "]", "800,000 values"),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_missions_that_cannot_be_read(tmp_path, refused, name, text, cause):
+    (tmp_path / name).write_text(text)
+    assert cause in refused("plan", tmp_path / name, "--vehicle", "crazyflie")
 
 
 def test_a_plan_never_replaces_its_own_table(tmp_path, refused):

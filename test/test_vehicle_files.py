@@ -8,6 +8,7 @@ from symtrack_ros.files import replacing
 from symtrack_ros.vehicles.description import load_vehicle
 
 TEXT = locate("vehicle", "crazyflie").read_text(encoding="utf-8")
+ALIASES = ", ".join(f"&n{i + 1} [*n{i}, *n{i}]" for i in range(20))
 
 
 @pytest.mark.parametrize("name", ["crazyflie", "hummingbird"])
@@ -39,11 +40,12 @@ def test_shipped_vehicles_are_rotorpys(name):
             "[1.43e-5, 1.43e-5, 2.89e-5]", "[[1.43e-5,0,0], [0,1.43e-5,0], [0,0,2.89e-5]]"
         ).encode(),
         b"---\n" + TEXT.encode().rstrip(),
+        TEXT.upper().replace("CRAZYFLIE", "crazyflie").encode(),
     ],
-    ids=["crlf", "bom", "utf-16", "exponent", "capitals", "matrix", "marker"],
+    ids=["crlf", "bom", "utf-16", "exponent", "capitals", "matrix", "marker", "keys"],
 )
 def test_files_as_people_save_them(tmp_path, data):
-    path = tmp_path / "mon drône.yaml"
+    path = tmp_path / "mon drône.YML"
     path.write_bytes(data)
     assert load_vehicle(path) == load_vehicle("crazyflie")
 
@@ -65,6 +67,14 @@ def test_files_as_people_save_them(tmp_path, data):
         ("2.89e-5", "-2.89e-5", "principal moment"),
         ("  - {position: [0.0304, 0.0304, 0], spin: cw}\n", "", "four or more"),
         ("  - {position", "\t- {position", "line 7"),
+        ("  - {position", "\t- {position", "in place of its tabs"),
+        ("mass: 0.03", "mass:\xa00.03", "in place of its no-break spaces"),
+        ("mass: 0.03", "mass: 0.03\nMass: 0.04", "it repeats 'mass'"),
+        ("spin: cw}", "spin: 1,5}", "decimal point"),
+        ("mass: 0.03", "mass: 0x" + "f" * 4000, "over 2000 characters"),
+        ("mass: 0.03", "mass: " + "[" * 5000, "limit of 50 levels"),
+        ("kind: multirotor", "kind: &a [*a]", "limit of 20,000 values"),
+        ("kind: multirotor", f"kind: [&n0 a, {ALIASES}]", "limit of 20,000 values"),
         ("kind:", "format_version: 2\nkind:", "format_version"),
         (TEXT, "", "key: value"),
     ],

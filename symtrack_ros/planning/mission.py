@@ -19,9 +19,10 @@ from symtrack_ros.files import (
     Positive,
     Schema,
     Triple,
+    parse_yaml,
     read_at_most,
-    read_yaml,
     validate,
+    validate_keys,
 )
 from symtrack_ros.geometry import IDENTITY, UP, Quaternion, Scalars
 
@@ -30,6 +31,7 @@ MAX_STEPS = 200
 MAX_DURATION = 24 * 3600.0  # s
 MAX_CYCLES = 10_000  # of any one Lissajous axis, over the whole mission
 MAX_MISSION_BYTES = 4 << 20
+MAX_MISSION_VALUES = 40 * MAX_WAYPOINTS  # a waypoint with every key has 37
 Coordinate = Annotated[Number, pydantic.Field(ge=-1e8, le=1e8)]
 Swing = Annotated[Number, pydantic.Field(ge=-2.5, le=2.5)]
 Point = tuple[Coordinate, Coordinate, Coordinate]
@@ -150,8 +152,14 @@ class Landing(Schema):
     speed: Positive = 0.4  # m/s at most
 
 
+def _check_name(path: str) -> str:
+    if "\0" in path or len(path) > 2000:
+        raise ValueError("no file can have this name")
+    return path
+
+
 class PathFile(Schema):
-    path: Annotated[str, pydantic.Field(min_length=1)]
+    path: Annotated[str, pydantic.Field(min_length=1), pydantic.AfterValidator(_check_name)]
     relative: bool = False  # moved so that it begins where the vehicle is
     timescale: Annotated[Number, pydantic.Field(ge=1e-3, le=1e6)] = (
         1.0  # of polynomials; 2 is slower
@@ -204,7 +212,7 @@ class Step(Schema):
     @classmethod
     def _accept_bare_kind(cls, data: Any) -> Any:
         """`land`, or `land:` with nothing after it, takes the defaults."""
-        data = {data: None} if isinstance(data, str) else data
+        data = cls.respelt({data: None} if isinstance(data, str) else data)
         if not isinstance(data, dict) or data.keys() >= set(KINDS):  # as a dump has them all
             return data
         return data | {kind: {} for kind in KINDS[3:-1] if data.get(kind, ...) is None}
@@ -295,8 +303,15 @@ def load_mission(name_or_path: str | Path) -> Mission:
     path = locate("mission", name_or_path)
     if path.suffix.lower() in (".csv", ".tsv"):
         return Mission(file=PathFile(path=str(path)))
-    if _least_waypoints(read_at_most(path, MAX_MISSION_BYTES)) > MAX_WAYPOINTS + 1:
+    content = read_at_most(path, MAX_MISSION_BYTES)
+    if _least_waypoints(content) > MAX_WAYPOINTS + 1:
         raise SymtrackError(f"{path}: over the limit of {MAX_WAYPOINTS} waypoints")
-    mission = read_yaml(Mission, path, MAX_MISSION_BYTES).found_from(path.parent)
+    try:
+        mission = validate_keys(Mission, parse_yaml(content, path, MAX_MISSION_VALUES), path)
+    except SymtrackError as error:
+        if path.suffix.lower() not in (".txt", ".xlsx", ".xls", ".ods"):
+            raise
+        raise SymtrackError(f"{error}. If it is a table, save it as .csv or .tsv") from None
+    mission = mission.found_from(path.parent)
     steps = mission.steps and [step.found_from(path.parent) for step in mission.steps]
     return mission.model_copy(update={"steps": steps})
