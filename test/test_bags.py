@@ -7,11 +7,13 @@ import sqlite3
 import logbook
 import numpy as np
 import pytest
+import zstandard
 from logbook import TIMES, circle, flight, in_order, write_bag, write_mcap
 from mcap.writer import IndexType
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.logs import storage
 from symtrack_ros.logs.evaluation import evaluate, evaluate_all
 from symtrack_ros.logs.reading import read_log
 from symtrack_ros.logs.topics import Choice
@@ -181,15 +183,43 @@ def test_logs_that_cannot_be_scored_get_one_message(tmp_path, refused):
     assert evaluate_all([two], tmp_path / "out", Choice("b"))[0]["samples"] == 400
 
 
-def test_random_damage_gives_a_result_or_a_message(tmp_path, rng):
-    content = write_mcap(tmp_path / "a.mcap", ROWS[:120], use_chunking=False).read_bytes()
-    outcomes = set()
-    for _ in range(40):
-        damaged = np.frombuffer(content, np.uint8).copy()
-        damaged[rng.integers(len(content), size=60)] = rng.integers(256, size=60)
-        (tmp_path / "a.mcap").write_bytes(damaged)
-        try:
-            outcomes.add(len(read_log(tmp_path / "a.mcap").state.times) > 1)
-        except SymtrackError:
-            outcomes.add(False)
-    assert True in outcomes
+def test_a_chunk_that_damage_hides_is_missed(tmp_path):
+    path = write_mcap(tmp_path / "a.mcap", ROWS, chunk_size=20_000)
+    content, at, chunks = bytearray(path.read_bytes()), 8, []
+    while len(chunks) < 9:
+        chunks += [at] * (content[at] == 6)
+        at += 9 + int.from_bytes(content[at + 1 : at + 9], "little")
+    content[chunks[-1]] = 0x86  # an opcode that readers must skip
+    path.write_bytes(content)
+    assert read_log(path).notes == ["a.mcap has damaged stretches, which were left out"]
+
+
+def test_an_empty_command_an_unreadable_status_and_a_strangers_setup(tmp_path):
+    nothing = logbook.command(0)
+    nothing.name, nothing.effort = [], np.zeros(0)
+    statuses = [logbook.status(0, "track"), logbook.status(2, "emergency_stop")]
+    extra = in_order({"/command": [nothing], "/supervisor/status": statuses})
+    extra[-1] = (*extra[-1][:3], extra[-1][3][:30])
+    text = '{"node": "x", "policy": {"sha256": "", "channels": ["rotor_1"]}}'
+    data = logbook.STORE.serialize_cdr(logbook.make("std_msgs/String", text), "std_msgs/msg/String")
+    extra.append(("/setup", "std_msgs/msg/String", 0, bytes(data)))
+    log = read_log(write_mcap(tmp_path / "a.mcap", extra + ROWS))
+    assert (log.channels, len(log.commands.times), log.setup) == (["rotor_1"], len(TIMES), {})
+    assert "1 messages of /supervisor/status could not be read" in log.notes
+
+
+def test_limits_on_what_a_small_file_may_unpack_to(tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "LARGEST_MESSAGE", 1 << 20)
+    packed = zstandard.compress(bytes(2 << 20))
+    (tmp_path / "a.db3.zstd").write_bytes(packed)
+    with pytest.raises(SymtrackError, match="1000 times its size"):
+        read_log(tmp_path / "a.db3.zstd")
+    with pytest.raises(SymtrackError, match="a message of /reference is over the limit of 1 MiB"):
+        read_log(write_mcap(tmp_path / "a.mcap", [(*ROWS[0][:3], packed), *ROWS]))
+
+
+def test_a_bag_is_refused_by_the_count_in_its_metadata(tmp_path):
+    listing = write_bag(tmp_path / "bag", ROWS) / "metadata.yaml"
+    listing.write_text(listing.read_text().replace("count: 400", "count: 20000001"))
+    with pytest.raises(SymtrackError, match="20,000,000 samples"):
+        read_log(listing)

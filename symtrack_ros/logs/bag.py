@@ -2,11 +2,13 @@
 
 import contextlib
 import json
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pydantic
 from rosbags.serde import SerdeError
 
 from symtrack_ros.errors import SymtrackError
@@ -19,11 +21,35 @@ from symtrack_ros.logs.flight import (
     require_few,
     settle_conventions,
 )
-from symtrack_ros.logs.storage import Storage, Topic, plain_message
+from symtrack_ros.logs.storage import LARGEST_RECORD, Storage, Topic, plain_message
 
 _BATCH = 8 << 20  # bytes that are deserialised at once
+_OVERHEAD = 100  # bytes that a waiting message takes besides its own
 _SLOWEST_SETPOINTS = 0.55  # s
 _WALL_CLOCK = 1e9  # s; a simulated clock never reads so much
+
+
+class _Flown(pydantic.BaseModel):
+    """What is read of `Policy.identity`."""
+
+    path: str
+    sha256: str
+    channels: list[str]
+    ranges: tuple[list[pydantic.FiniteFloat], list[pydantic.FiniteFloat]]
+
+    @pydantic.model_validator(mode="after")
+    def _check_ranges(self) -> "_Flown":
+        if any(len(ends) != len(self.channels) for ends in self.ranges):
+            raise ValueError("each channel needs a range")
+        return self
+
+
+class _Told(pydantic.BaseModel):
+    """A message of the setup."""
+
+    node: str
+    parameters: dict[str, Any] = {}
+    policy: _Flown | None = None
 
 
 def _points(kind: str, batch: Any) -> list[list[Any]]:
@@ -52,13 +78,17 @@ class Stream:
         self.received: list[int] = []
         self.waiting: list[bytes] = []
         self.names: list[str] = []  # of the values, in a command or an action
-        self.frame, self.unreadable = "", 0
+        self.frame, self.unreadable, self.size = "", 0, 0
         # When it was received, its time, and its values. Unlike a list of small arrays, these grow
         # in place and give their memory back, so a long log is never held twice.
         self._columns: list[bytearray] = []
 
     def deserialise(self) -> None:
-        if self.topic.kind in (topics.DIAGNOSTICS, topics.TEXT) or not self.waiting:
+        if self.topic.kind in (topics.DIAGNOSTICS, topics.TEXT):
+            if self.size > LARGEST_RECORD:
+                raise SymtrackError(
+                    f"{self.topic.name} has over the limit of {LARGEST_RECORD >> 20} MiB of text"
+                )
             return
         received, tables, orders = 1e-9 * np.array(self.received), [], []
         self.unreadable += len(self.waiting)
@@ -84,9 +114,9 @@ class Stream:
             return None
         if self.topic.kind in (topics.JOINTS, topics.ACTIONS):
             names = batch.name if self.topic.kind == topics.JOINTS else batch.joint_names
-            self.names = self.names or names
-            if names != self.names or len(points[0]) != 1 + len(names):
+            if not names or names != (self.names or names) or len(points[0]) != 1 + len(names):
                 raise ValueError("another command")
+            self.names = names
         self.frame, stamps = batch.header.frame_id, np.asarray(wire.seconds(batch.header.stamp))
         if not stamps.any() and received[0] > _WALL_CLOCK:  # a publisher that never stamps
             stamps = received
@@ -112,9 +142,12 @@ class Stream:
         return Series(times, values[1:]), values[0]
 
     def texts(self) -> Iterator[Any]:
+        self.unreadable = 0
         for data in self.waiting:
-            with contextlib.suppress(SerdeError, ValueError):
+            try:
                 yield cdr.types().deserialize_cdr(data, self.topic.kind)
+            except (SerdeError, ValueError, IndexError, struct.error):
+                self.unreadable += 1
 
 
 class Bag:
@@ -124,6 +157,8 @@ class Bag:
         self, path: Path, choice: topics.Choice, needed: str, actions: bool = False
     ) -> None:
         self._name, self._storage, self._needed = str(path), Storage(path), needed
+        for topic in filter(choice.might_need, self._storage.counts):
+            require_few(self._storage.counts[topic])  # before minutes of reading
         streams: dict[Topic, Stream | None] = {}
         waiting = 0
         for topic, time, data in self._storage.messages():
@@ -132,8 +167,9 @@ class Bag:
                 streams[topic] = Stream(topic) if wanted else None
             if stream := streams[topic]:
                 stream.received.append(time)
-                stream.waiting.append(plain_message(data) if data[:1] != b"\0" else data)
-                if (waiting := waiting + len(stream.waiting[-1])) > _BATCH:
+                stream.waiting.append(data := plain_message(topic, data))
+                stream.size += (size := len(data) + _OVERHEAD)
+                if (waiting := waiting + size) > _BATCH:
                     waiting = 0
                     for each in filter(None, streams.values()):
                         each.deserialise()
@@ -162,9 +198,11 @@ class Bag:
         """Each node's parameters, and the controller's policy."""
         nodes, stream = {}, self.streams.get(wire.SETUP)
         for message in stream.texts() if stream else ():
-            with contextlib.suppress(ValueError, LookupError, TypeError):  # someone else's text
+            # Any node may publish on a topic of this name.
+            with contextlib.suppress(ValueError, RecursionError):
                 told = json.loads(message.data)
-                nodes[str(told["node"])] = {key: told[key] for key in told if key != "node"}
+                node = _Told.model_validate(told).node
+                nodes[node] = {key: told[key] for key in told if key != "node"}
         return nodes
 
     def flight(self) -> FlightLog:

@@ -20,6 +20,7 @@ from rosbags.typesys.store import Typestore
 
 _HEADER = 4  # bytes; alignment counts from its end
 _BYTE_ORDERS = {b"\0\0": ">", b"\0\1": "<"}
+_MOST_SHAPES = 200  # of one length; each costs a pass over the rest, and only damage has so many
 
 
 @functools.cache
@@ -77,7 +78,8 @@ def batches(kind: str, messages: Sequence[bytes]) -> Iterator[tuple[NDArray[np.i
         indices = np.array(members)
         rows = np.frombuffer(b"".join([messages[i] for i in members]), np.uint8)
         rows = rows.reshape(len(members), -1)
-        while len(rows):
+        shapes = 0
+        while len(rows) and shapes < _MOST_SHAPES:
             try:
                 batch = (walk := _Walk(rows)).field((Nodetype.NAME, kind))
             except (KeyError, ValueError):
@@ -87,4 +89,4 @@ def batches(kind: str, messages: Sequence[bytes]) -> Iterator[tuple[NDArray[np.i
             if not alike.all():
                 batch = _Walk(rows[alike]).field((Nodetype.NAME, kind))
             yield indices[alike], batch
-            indices, rows = indices[~alike], rows[~alike]
+            indices, rows, shapes = indices[~alike], rows[~alike], shapes + 1

@@ -16,11 +16,11 @@ _TABLES = ".csv", ".tsv", ".txt"
 def bag_at(path: Path) -> Path:
     if not path.exists():
         raise SymtrackError(f"{path} does not exist")
-    path = path.parent if path.name == "metadata.yaml" else path
+    path = path.parent if path.name.lower() == "metadata.yaml" else path
     if not (path.is_dir() or FILE_NAME.fullmatch(path.name)):
         raise SymtrackError(
             f"{path} is not a log: give a rosbag2 folder, .mcap or .db3, a PX4 .ulg, or a .csv"
-            + ". Convert a ROS 1 bag with rosbags-convert" * (path.suffix == ".bag")
+            + ". Convert a ROS 1 bag with rosbags-convert" * (path.suffix.lower() == ".bag")
         )
     return path / "bag" if (path / "bag").is_dir() else path  # as `symtrack fly` lays it out
 

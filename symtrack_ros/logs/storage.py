@@ -18,16 +18,16 @@ from typing import IO, NamedTuple
 
 import lz4.frame
 import zstandard
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.files import read_at_most
+from symtrack_ros.files import parse_yaml, read_at_most
 
 LARGEST_RECORD = 512 << 20  # bytes, of an MCAP chunk or a message
+LARGEST_MESSAGE = 64 << 20  # bytes, of a topic that is read
+MOST_EXPANSION = 1000  # of a compressed file, which is unpacked onto the disk
 FILE_NAME = re.compile(r"(.*?)(?:_(\d+))?\.(mcap|db3)(\.zstd)?", re.IGNORECASE | re.DOTALL)
 _ZSTD_MAGIC, _MCAP_MAGIC = b"\x28\xb5\x2f\xfd", b"\x89MCAP0\r\n"
-_FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK = 2, 3, 4, 5, 6  # MCAP's opcodes
+_FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _STATISTICS = 2, 3, 4, 5, 6, 11  # MCAP's opcodes
 _RECORD, _MESSAGE_HEAD = struct.Struct("<BQ"), struct.Struct("<H4xQ8x")
 _UNPACKERS = {"": lambda stream: stream, "lz4": lz4.frame.open, "zstd": zstandard.open}
 
@@ -46,6 +46,7 @@ class Storage:
     def __init__(self, path: Path) -> None:
         self.cut_short = False
         self.notes: list[str] = []
+        self.counts: dict[Topic, int] = {}  # of messages, where the metadata tells them
         self._files = self._files_in(path) if path.is_dir() else [path]
 
     def messages(self) -> Iterator[Message]:
@@ -68,12 +69,21 @@ class Storage:
         if len({part[:2] for part in parts}) > 1:
             files = ", ".join(part[3] for part in parts[:10])
             raise SymtrackError(f"{folder} holds several bags: give one of {files}")
-        with contextlib.suppress(OSError, YAMLError, LookupError, TypeError):  # it is optional
-            metadata = YAML(typ="safe").load(read_at_most(folder / "metadata.yaml", 16 << 20))
-            for listed in metadata["rosbag2_bagfile_information"]["relative_file_paths"]:
-                if Path(listed).name not in names:
-                    self._lost(f"{Path(listed).name}, a part of the bag, is missing")
+        with contextlib.suppress(OSError, SymtrackError, LookupError, TypeError):  # it is optional
+            self._read_metadata(folder / "metadata.yaml", names)
         return [folder / part[3] for part in parts]
+
+    def _read_metadata(self, path: Path, names: set[str]) -> None:
+        told = parse_yaml(read_at_most(path, 16 << 20), path, 200_000)[
+            "rosbag2_bagfile_information"
+        ]
+        for listed in told["relative_file_paths"]:
+            if Path(listed).name not in names:
+                self._lost(f"{Path(listed).name}, a part of the bag, is missing")
+        for entry in [] if self.cut_short else told["topics_with_message_count"]:
+            topic, count = entry["topic_metadata"], entry["message_count"]
+            if isinstance(count, int):
+                self.counts[Topic(str(topic["name"]), str(topic["type"]))] = count
 
     def _lost(self, note: str) -> None:
         self.cut_short = True
@@ -82,21 +92,24 @@ class Storage:
     def _cut(self, name: str) -> None:
         self._lost(f"{name} was cut short or never closed; everything up to the cut was read")
 
+    def _damaged(self, name: str) -> None:
+        self._lost(f"{name} has damaged stretches, which were left out")
+
     def _mcap(self, path: Path, name: str) -> Iterator[Message]:
         kinds: dict[bytes, str] = {}
         topics: dict[int, Topic] = {}
-        closed = False
+        closed, damaged, count, stated = False, False, 0, 0
 
         def walk(stream: IO[bytes], nested: bool) -> Iterator[Message]:
-            nonlocal closed
+            nonlocal closed, damaged, count, stated
             for opcode, body, whole in _records(stream):
                 if opcode == _MESSAGE and whole:
                     channel, time = _MESSAGE_HEAD.unpack_from(body)
                     if channel in topics:
+                        count += 1
                         yield topics[channel], time, body[_MESSAGE_HEAD.size :]
                 elif opcode == _CHUNK and not nested:
-                    if (content := _chunk(body, whole)) is None:
-                        self._lost(f"{name} has damaged stretches, which were left out")
+                    damaged |= (content := _chunk(body, whole)) is None
                     yield from walk(io.BytesIO(content or b""), True)
                 elif opcode == _SCHEMA and whole:
                     kinds[body[:2]] = _text(body, 2)[0]
@@ -104,7 +117,9 @@ class Storage:
                     topic, end = _text(body, 4)
                     kind = _kind(kinds.get(body[2:4], "no type"), _text(body, end)[0])
                     topics[int.from_bytes(body[:2], "little")] = Topic(topic, kind)
-                elif opcode == _FOOTER:
+                elif opcode == _STATISTICS and whole and not nested:
+                    stated = int.from_bytes(body[:8], "little")
+                elif opcode == _FOOTER and not nested:
                     closed = True
                     return
 
@@ -112,6 +127,8 @@ class Storage:
             if not _MCAP_MAGIC.startswith(file.read(len(_MCAP_MAGIC))):
                 raise SymtrackError(f"{name} is not an MCAP file")
             yield from walk(file, False)
+        if damaged or count < stated:  # no checksum covers a record's opcode or length
+            self._damaged(name)
         if not closed:
             self._cut(name)
 
@@ -120,26 +137,36 @@ class Storage:
         if journals := _journals(path):
             self._cut(name)
         options = "" if journals else "?immutable=1"
-        with contextlib.closing(sqlite3.connect(path.resolve().as_uri() + options, uri=True)) as db:
-            try:
+        try:
+            uri = path.resolve().as_uri() + options
+            with contextlib.closing(sqlite3.connect(uri, uri=True)) as db:
+                db.text_factory = lambda text: text.decode(errors="replace")
                 db.execute("PRAGMA writable_schema = ON")  # or a short file is refused whole
                 rows = db.execute("SELECT id, name, type, serialization_format FROM topics")
-                topics = {key: Topic(topic, _kind(*kind)) for key, topic, *kind in rows}
-                for key, time, data in db.execute("SELECT topic_id, timestamp, data FROM messages"):
+                topics = {key: Topic(str(n), _kind(str(t), str(f))) for key, n, t, f in rows}
+                # SQLite lets a cell hold any type.
+                query = "SELECT topic_id, CAST(timestamp AS INTEGER), data FROM messages"
+                for key, time, data in db.execute(query):
                     if key in topics and isinstance(data, bytes):
                         read = True
                         yield topics[key], time or 0, data
-            except sqlite3.DatabaseError as error:
-                if not read and len(self._files) == 1:
-                    raise SymtrackError(f"{name} is damaged or is not a bag: {error}") from None
-                self._cut(name)
+                    else:
+                        self._damaged(name)
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:  # errors quote the schema
+            if not read and len(self._files) == 1:
+                raise SymtrackError(f"{name} is damaged or is not a bag: {error!s:.200}") from None
+            self._cut(name)
 
 
-def plain_message(data: bytes) -> bytes:
+def plain_message(topic: Topic, data: bytes) -> bytes:
     """rosbag2 can compress each message; CDR itself never begins as zstd does."""
-    if not data.startswith(_ZSTD_MAGIC):
-        return data
-    return _salvaged(zstandard.open(io.BytesIO(data)), LARGEST_RECORD)
+    if data.startswith(_ZSTD_MAGIC):
+        data = _salvaged(zstandard.open(io.BytesIO(data)), LARGEST_MESSAGE + 1)
+    if len(data) > LARGEST_MESSAGE:
+        raise SymtrackError(
+            f"a message of {topic.name} is over the limit of {LARGEST_MESSAGE >> 20} MiB"
+        )
+    return data
 
 
 def _kind(name: str, encoding: str) -> str:
@@ -156,7 +183,13 @@ def _unpacked(file: Path, scratch: Path) -> Path:
     """A copy, where reading needs one: the user's files are never changed."""
     if file.suffix.lower() == ".zstd":
         with zstandard.open(file) as packed, (scratch / file.stem).open("wb") as plain:
-            plain.writelines(_pieces(packed))
+            most = max(LARGEST_MESSAGE, MOST_EXPANSION * file.stat().st_size)
+            for piece in _pieces(packed):
+                if (most := most - plain.write(piece)) < 0:
+                    raise SymtrackError(
+                        f"{file} unpacks to over the limit of {MOST_EXPANSION} times its size: "
+                        "if that is right, unpack it with zstd first"
+                    )
         return scratch / file.stem
     if file.suffix.lower() == ".db3" and (_journals(file) or _torn_page(file)):
         for each in file, *_journals(file):
@@ -181,12 +214,12 @@ def _pieces(stream: IO[bytes]) -> Iterator[bytes]:
 
 
 def _salvaged(stream: IO[bytes], most: int) -> bytes:
-    content = bytearray()
+    content = io.BytesIO()  # which gives its bytes without a copy
     for piece in _pieces(stream):
-        content += piece
-        if len(content) >= most:
+        content.write(piece)
+        if content.tell() >= most:
             break
-    return bytes(content)
+    return content.getvalue()
 
 
 def _records(stream: IO[bytes]) -> Iterator[tuple[int, bytes, bool]]:

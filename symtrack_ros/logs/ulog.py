@@ -45,15 +45,41 @@ _HEADER = 16  # bytes
 _COLOURS = re.compile(r"\x1b\[\d+m")
 
 
+class _File(io.BufferedReader):
+    """Keeps pyulog from looping for ever on damage, and notes whether it gave up early."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path))
+        self._size, self.unread = path.stat().st_size, False
+        self._rewinds: set[int] = set()
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        # It steps back by a damaged record's stated size, though the file ended before that.
+        if whence == io.SEEK_CUR and self.tell() == self._size:
+            if offset in self._rewinds:
+                return self._size
+            self._rewinds.add(offset)
+        return super().seek(offset, whence)
+
+    def close(self) -> None:
+        self.unread |= not self.closed and self.tell() < self._size
+        super().close()
+
+
 class _Topics:
     def __init__(self, path: Path) -> None:
         self._path = path
-        try:
-            with contextlib.redirect_stdout(io.StringIO()), path.open("rb") as file:
+        with _File(path) as file, contextlib.redirect_stdout(io.StringIO()):
+            try:
                 self.log = ULog(file, _TOPICS)
-        except Exception as error:  # damage surfaces as whichever error the parser meets first
-            raise SymtrackError(f"{path} is damaged or is not a ULog file: {error}") from None
+            except Exception as error:  # damage surfaces as whichever error the parser meets first
+                raise SymtrackError(
+                    f"{path} is damaged or is not a ULog file: {error!s:.200}"
+                ) from None
+        self.damaged = self.log.file_corruption or file.unread
         self.data = {each.name: each.data for each in self.log.data_list if not each.multi_id}
+        for data in self.data.values():
+            flight.require_few(len(data.get("timestamp", ())))
 
     def series(self, options: dict[str, list[str]]) -> Series:
         for topic, fields in options.items():
@@ -61,7 +87,8 @@ class _Topics:
                 # An estimate holds when it was sampled; a command, when it was published.
                 sampled = data.get("timestamp_sample", data["timestamp"])
                 stamps = data["timestamp"] if topic == _MOTORS or not sampled.all() else sampled
-                values = np.array([data[field] for field in fields], float)
+                with np.errstate(invalid="ignore"):  # a signalling NaN
+                    values = np.array([data[field] for field in fields], float)
                 return Series.in_order(1e-6 * stamps, values, f"{self._path}, {topic}")
         return Series.empty()
 
@@ -111,7 +138,7 @@ def read_ulog(path: Path) -> FlightLog:
         for each in topics.log.logged_messages
         if each.log_level <= ord("4") or "[commander]" in each.message  # warnings and worse
     ]
-    if topics.log.file_corruption:
+    if topics.damaged:
         log.cut_short = True
         log.notes.append(f"{path.name} has damaged stretches, which were left out")
     elif not topics.log.has_data_appended and _ends_in_a_record(path):
@@ -134,9 +161,11 @@ def _ends_in_a_record(path: Path) -> bool:
 
 
 def _add_motors(log: FlightLog, topics: _Topics) -> None:
-    data, parameters = topics.data.get(_MOTORS, {}), topics.log.initial_parameters
+    data, initial = topics.data.get(_MOTORS, {}), topics.log.initial_parameters
+    parameters = {name: x for name, x in initial.items() if isinstance(x, int | float)}
+    count = parameters.get("CA_ROTOR_COUNT")
     fields = [f for f in _each("control", range(12)) if np.isfinite(data.get(f, np.nan)).any()]
-    if fields := fields[: parameters.get("CA_ROTOR_COUNT")]:
+    if "timestamp" in data and (fields := fields[: count if isinstance(count, int) else None]):
         times, values = topics.series({_MOTORS: fields})
         log.commands = Series(times, np.nan_to_num(values))  # NaN stops a motor
         log.channels = [f"motor_{index + 1}" for index in range(len(fields))]
