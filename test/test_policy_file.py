@@ -53,6 +53,7 @@ def scale_weights(factor):
     [
         (lambda model: model.ClearField("metadata_props"), "not a symtrack policy"),
         (lambda model: setattr(model.metadata_props[0], "value", "{"), "metadata cannot be read"),
+        (lambda model: setattr(model.metadata_props[0], "value", "[" * 9999), "cannot be read"),
         (scale_weights(1.05), "no longer gives the outputs"),
         (scale_weights(np.nan), "damaged"),
         (edit_metadata(lambda data: data["vehicle"].update(mass=0.031)), "no longer gives"),
@@ -84,7 +85,16 @@ def test_a_changed_limit_is_noticed_though_no_check_reaches_it(tmp_path):
         load_policy(tmp_path / "p.onnx")
 
 
-@pytest.mark.parametrize("data", [b"", b"not a network", SHIPPED.read_bytes()[:9000]], ids=len)
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"",
+        b"not a network",
+        SHIPPED.read_bytes()[:9000],
+        SHIPPED.read_bytes().replace(b"written_by", b"written\xffby"),
+    ],
+    ids=len,
+)
 def test_files_that_are_not_onnx(tmp_path, data):
     (tmp_path / "p.onnx").write_bytes(data)
     with pytest.raises(SymtrackError, match="damaged or is not ONNX"):

@@ -5,6 +5,7 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 from support import symtrack
@@ -16,6 +17,7 @@ from symtrack_ros.learning.settings import Settings
 from symtrack_ros.logs.evaluation import evaluate
 from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.planner import plan_mission
+from symtrack_ros.symmetry.group_file import read_group
 from symtrack_ros.vehicles.description import load_vehicle
 
 RELEASED = Path(__file__).parent / "released"
@@ -35,6 +37,15 @@ def test_version_1_bag(tmp_path):
     assert metrics["position_rmse_m"] == pytest.approx(0.002875, abs=1e-6)
     result = symtrack("replay", tmp_path / "bag")
     assert "does not name its policy" in result.stderr
+
+
+def test_version_1_symmetry():
+    group = read_group(RELEASED / "symmetry-v1.json", load_vehicle(RELEASED / "vehicle-v1.yaml"))
+    diagonals = {each.rotors: each.matrix.diagonal() for each in group}
+    assert group[0].rotors == (0, 1, 2, 3)
+    expected = {(0, 1, 2, 3): [1, 1, 1], (2, 3, 0, 1): [-1, -1, 1]}
+    expected |= {(1, 0, 3, 2): [1, -1, 1], (3, 2, 1, 0): [-1, 1, 1]}
+    assert {key: np.round(each, 4).tolist() for key, each in diagonals.items()} == expected
 
 
 def test_version_1_checkpoint(tmp_path):

@@ -14,7 +14,7 @@ import numpy as np
 from symtrack_ros.assets import locate
 from symtrack_ros.control.metadata import FORMATS, Network, PolicyInfo
 from symtrack_ros.errors import SymtrackError, require_modules
-from symtrack_ros.files import validate
+from symtrack_ros.files import read_at_most, validate
 from symtrack_ros.geometry import Scalars
 from symtrack_ros.vehicles import Vehicle
 from symtrack_ros.vehicles.actions import command_range
@@ -55,11 +55,8 @@ class Policy:
 def load_policy(name_or_path: str | Path, device: str = "cpu") -> Policy:
     """Open a policy file and replay its check. `device` is "cpu" or "cuda"."""
     path = locate("policy", name_or_path)
-    if path.stat().st_size > MAX_BYTES:
-        raise SymtrackError(f"{path} is not a symtrack policy: over {MAX_BYTES >> 20} MiB")
-    content = path.read_bytes()
-    session = _open_session(path, content, device)
-    metadata = session.get_modelmeta().custom_metadata_map
+    content = read_at_most(path, MAX_BYTES)
+    session, metadata = _open_session(path, content, device)
     info = _read_info(path, metadata)
     row = np.zeros((1, len(info.features)), np.float32)
     outputs, feed = [OUTPUT], {INPUT: row}
@@ -69,7 +66,8 @@ def load_policy(name_or_path: str | Path, device: str = "cpu") -> Policy:
         return session.run(outputs, feed)[0][0].tolist()
 
     try:
-        intact = np.allclose(info.replay(network), info.check.outputs, rtol=1e-4, atol=1e-4)
+        with np.errstate(all="ignore"):
+            intact = np.allclose(info.replay(network), info.check.outputs, rtol=1e-4, atol=1e-4)
     except Exception as error:  # onnxruntime's errors share no narrower base class
         raise SymtrackError(f"{path} is damaged: it does not run ({_one_line(error)})") from None
     if not intact:
@@ -87,7 +85,8 @@ def _one_line(error: Exception) -> str:
     return " ".join(str(error).split())[:200]
 
 
-def _open_session(path: Path, content: bytes, device: str) -> Any:
+def _open_session(path: Path, content: bytes, device: str) -> tuple[Any, dict[str, str]]:
+    """And its metadata."""
     require_modules("onnxruntime", extra="cpu")
     import onnxruntime  # an extra, which training does without
 
@@ -107,11 +106,12 @@ def _open_session(path: Path, content: bytes, device: str) -> Any:
         session = onnxruntime.InferenceSession(
             content, options, [PROVIDERS[device]], enable_fallback=False
         )
+        metadata = session.get_modelmeta().custom_metadata_map
     except Exception as error:
         raise SymtrackError(f"{path} is damaged or is not ONNX ({_one_line(error)})") from None
     if PROVIDERS[device] not in session.get_providers():
         raise unavailable
-    return session
+    return session, metadata
 
 
 def _read_info(path: Path, metadata: dict[str, str]) -> PolicyInfo:
@@ -121,10 +121,10 @@ def _read_info(path: Path, metadata: dict[str, str]) -> PolicyInfo:
         data = json.loads(metadata[METADATA_KEY])
         version = data["format_version"]
         schema = None if version > max(FORMATS) else FORMATS[version]
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise SymtrackError(f"{path} is damaged: its metadata cannot be read") from None
     if schema is None:
-        raise SymtrackError(f"{path} has format {version}: upgrade symtrack")
+        raise SymtrackError(f"{path} has format {version!r:.20}: upgrade symtrack")
     info = validate(schema, data, f"{path} cannot be used")
     if inconsistency := info.inconsistency():
         raise SymtrackError(f"{path} is damaged: {inconsistency}")

@@ -1,7 +1,6 @@
 """Saves a run in progress as plain arrays, so that nothing is ever unpickled."""
 
 import json
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -24,14 +23,21 @@ def save(path: Path, identity: dict[str, Any], tree: object) -> None:
 def restore(path: Path, identity: dict[str, Any], example: Tree) -> Tree:
     advice = "delete it to start again"
     expected = json.loads(json.dumps({"format_version": FORMAT_VERSION, **identity}))
-    try:
-        with np.load(path, allow_pickle=False) as stored:
-            header = json.loads(str(stored["header"]))
-            if changed := [key for key, value in expected.items() if header.get(key) != value]:
-                raise SymtrackError(
-                    f"{path} is from a run that differs in {', '.join(changed)}: "
-                    f"repeat that run's command to finish it, or {advice}"
-                )
-            return unflatten(example, [stored[name] for name in leaf_names(example)])
-    except (zipfile.BadZipFile, KeyError, ValueError, EOFError):
-        raise SymtrackError(f"{path} is damaged: {advice}") from None
+    with path.open("rb") as file:
+        try:
+            with np.load(file, allow_pickle=False) as stored:
+                # NumPy stops where an array's own header says, which may be short of the checksum.
+                if stored.zip.testzip():
+                    raise ValueError("a checksum differs")
+                header = json.loads(str(stored["header"]))
+                changed = [key for key, value in expected.items() if header.get(key) != value]
+                if not changed:
+                    return unflatten(example, [stored[name] for name in leaf_names(example)])
+        except MemoryError:
+            raise  # the file may be sound, and --force would replace it
+        except Exception:  # damage surfaces as whichever error zipfile or NumPy meets first
+            raise SymtrackError(f"{path} is damaged: {advice}") from None
+    raise SymtrackError(
+        f"{path} is from a run that differs in {', '.join(changed)}: "
+        f"repeat that run's command to finish it, or {advice}"
+    )
