@@ -19,17 +19,17 @@ def more_flights(task: str, out: Path) -> dict:
     import jax
     import onnx
 
-    from symtrack_ros.learning import compiler
-    from symtrack_ros.learning.mdp import flights, network, paper
+    from symtrack_ros.learning import compiler, dense
+    from symtrack_ros.learning.mdp import flights, paper
     from symtrack_ros.learning.mdp.environment import Environment
 
     unseen = flights.evaluation_environment(Environment(paper.TASKS[task]))
 
-    def fly(actor: network.Layers) -> flights.Flights:
-        law = lambda batch: network.forward(actor, unseen.observe(batch))  # noqa: E731
+    def fly(actor: dense.Layers) -> flights.Flights:
+        law = lambda batch: dense.forward(actor, unseen.observe(batch))  # noqa: E731
         return flights.fly(unseen, law, MORE_FLIGHTS, DATASET)
 
-    compiled, table = jax.jit(fly, compiler_options=compiler.options()), []
+    compiled, table = compiler.jit(fly), []
     for path in sorted(out.glob("runs/reduced-seed*.onnx")):
         parts = [onnx.numpy_helper.to_array(each) for each in onnx.load(path).graph.initializer]
         actor = [

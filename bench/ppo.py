@@ -9,7 +9,6 @@ It runs with three amounts of help, none of which costs it time:
 import time
 
 import gymnasium
-import jax
 import jax.numpy as jnp
 import numpy as np
 import torch
@@ -24,11 +23,11 @@ from symtrack_ros.control.policy import PolicyInfo, load_policy
 from symtrack_ros.geometry import Array
 from symtrack_ros.geometry.layout import flatten
 from symtrack_ros.learning import compiler
+from symtrack_ros.learning.batches import stack_rows, unstack_rows
 from symtrack_ros.learning.episodes import WINDOWS_PER_EPISODE, Episodes
 from symtrack_ros.learning.evaluation import SETTLING_WINDOWS
 from symtrack_ros.learning.network import INPUT_SIZES
-from symtrack_ros.learning.rollout import Task
-from symtrack_ros.learning.simulator import stack_rows, unstack_rows
+from symtrack_ros.learning.rollout import Structure
 from symtrack_ros.symmetry.rigid import reduce
 from symtrack_ros.vehicles import plant
 from symtrack_ros.vehicles.actions import ACTIONS
@@ -57,13 +56,15 @@ class World:
         self._gains = info.estimator if help == "estimator" else NO_ESTIMATOR
         self._constants = loop.Constants.of(info.vehicle, ROTORS)
         remembered = loop.commands_remembered(info.vehicle)
-        self._task = Task(ROTORS, None, remembered, self._constants, None, *episodes.examples)
-        self.example = self._task.example_flight(), [0.0] * 4  # the second is the trim
+        self._structure = Structure(
+            ROTORS, None, remembered, self._constants, None, *episodes.examples
+        )
+        self.example = self._structure.example_flight(), [0.0] * 4  # the second is the trim
 
     def sense(self, rows: Array, fixed: Array, now: Array, restart: Array) -> tuple[Array, Array]:
-        conditions = unstack_rows(self._task.conditions, fixed)
-        moment = unstack_rows(self._task.moment, now)
-        fresh = self._task.start(self._constants, conditions, moment), [0.0] * 4
+        conditions = unstack_rows(self._structure.conditions, fixed)
+        moment = unstack_rows(self._structure.moment, now)
+        fresh = self._structure.start(self._constants, conditions, moment), [0.0] * 4
         rows = jnp.where(restart, stack_rows(fresh, restart), rows)
         (state, actuators, memory), _ = unstack_rows(self.example, rows)
         measured = moment.measure(state, conditions)
@@ -79,8 +80,8 @@ class World:
         return stack_rows(((state, actuators, memory), trim), restart), jnp.clip(inputs, -10, 10)
 
     def act(self, rows: Array, fixed: Array, now: Array, actions: Array) -> tuple[Array, ...]:
-        true = unstack_rows(self._task.conditions, fixed).plant
-        moment = unstack_rows(self._task.moment, now)
+        true = unstack_rows(self._structure.conditions, fixed).plant
+        moment = unstack_rows(self._structure.moment, now)
         (state, actuators, memory), trim = unstack_rows(self.example, rows)
         command = loop.lift(self._constants, ROTORS, trim, list(EFFORT * actions.T))
         if self._bare:
@@ -100,8 +101,8 @@ class Tracking(VecEnv):
         info = load_policy(name).info
         self._episodes, self._staggered = Episodes(info.vehicle, 0, 0.0, held_out), not held_out
         world = World(info, help, self._episodes)
-        self._sense = jax.jit(world.sense, compiler_options=compiler.options())
-        self._act = jax.jit(world.act, compiler_options=compiler.options())
+        self._sense = compiler.jit(world.sense)
+        self._act = compiler.jit(world.act)
         self._rows = np.zeros((len(flatten(world.example)), VEHICLES), np.float32)
         inputs = gymnasium.spaces.Box(-10, 10, self.reset().shape[1:])
         super().__init__(VEHICLES, inputs, gymnasium.spaces.Box(-3, 3, (4,)))

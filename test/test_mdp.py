@@ -13,9 +13,10 @@ from symtrack_ros.control.policy import load_policy
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.geometry.layout import flatten
 from symtrack_ros.learning import compiler, trainer
+from symtrack_ros.learning.batches import is_lost, is_over
+from symtrack_ros.learning.dense import forward
 from symtrack_ros.learning.mdp import flights
-from symtrack_ros.learning.mdp.environment import Environment, is_lost, is_over
-from symtrack_ros.learning.mdp.network import forward
+from symtrack_ros.learning.mdp.environment import Environment
 from symtrack_ros.learning.mdp.paper import ASTROBEE, PARTICLE, QUADROTOR
 from symtrack_ros.learning.mdp.ppo import Ppo, PpoSettings, advantages, shuffles
 from symtrack_ros.learning.mdp.run import MdpRun, Program
@@ -39,7 +40,7 @@ def roll(environment, steps, count, law):
         draws = environment.draw(keys[2], steps, count)
         return jax.lax.scan(step, environment.start(keys[1], count), draws)[1]
 
-    batches, rewards = jax.device_get(jax.jit(run, compiler_options=compiler.options())())
+    batches, rewards = jax.device_get(compiler.jit(run)())
     rows = batches.swapaxes(0, 1)
     return jax.device_get(environment.episodes(rows)), rewards, rows
 

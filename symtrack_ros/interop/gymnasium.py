@@ -20,19 +20,20 @@ from symtrack_ros.vehicles import Vehicle
 from symtrack_ros.vehicles.description import load_vehicle
 
 
-def _environment(
+def _stepper(
+    count: int,
     task: str = "",
     vehicle: str | Path | Vehicle = "",
     reduction: str = "reduced",
     references: References | None = None,
     render_mode: None = None,
-) -> Environment:
+) -> Stepper:
     if bool(task) == bool(vehicle):
         raise SymtrackError("symtrack/Tracking-v0 needs a vehicle, and the paper's tasks take none")
     if task:
-        return Environment(find_task(task, references), reduction)
+        return Stepper(find_task(task, references), reduction, count)
     vehicle = vehicle if isinstance(vehicle, Vehicle) else load_vehicle(vehicle)
-    return Environment(default_task(vehicle, references or "planned"), reduction)
+    return Stepper(default_task(vehicle, references or "planned"), reduction, count)
 
 
 def _spaces(environment: Environment) -> tuple[gymnasium.spaces.Box, gymnasium.spaces.Box]:
@@ -49,9 +50,9 @@ class TrackingEnv(gymnasium.Env[Array, Array]):
     """
 
     def __init__(self, **options: Any) -> None:
-        self.environment = _environment(**options)
+        self._stepper = _stepper(1, **options)
+        self.environment = self._stepper.environment
         self.observation_space, self.action_space = _spaces(self.environment)
-        self._stepper = Stepper(self.environment, 1)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -69,12 +70,13 @@ class TrackingVectorEnv(VectorEnv[Array, Array, Array]):
     """Every vehicle in one compiled step. The step after an episode's last starts the next."""
 
     def __init__(self, num_envs: int, **options: Any) -> None:
-        self.environment, self.num_envs = _environment(**options), num_envs
+        self.stepper = _stepper(num_envs, **options)
+        self.environment, self.num_envs = self.stepper.environment, num_envs
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.single_observation_space, self.single_action_space = _spaces(self.environment)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self.stepper, self._over = Stepper(self.environment, num_envs), np.zeros(num_envs, bool)
+        self._over = np.zeros(num_envs, bool)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

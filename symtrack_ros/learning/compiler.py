@@ -1,12 +1,13 @@
-"""Compiles a rollout once per structure, and keeps the result between runs."""
+"""Compiles with the options that suit our programs, and keeps the results for other runs."""
 
 import contextlib
 import functools
 import hashlib
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -20,6 +21,8 @@ _ELEMENTWISE = {"xla_cpu_use_fusion_emitters": False}
 _CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_multi_thread_eigen": False}
 _MULTI_OUTPUT_FUSION = "--xla_backend_extra_options=xla_cpu_use_multi_output_fusion=1"
 _TRACED_PACKAGES = ("geometry", "vehicles", "symmetry", "control", "learning")
+
+Built = TypeVar("Built")
 
 
 def cache_directory() -> Path:
@@ -35,12 +38,28 @@ def configure() -> None:
         jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "xla"))
 
 
-def options(elementwise: bool = True) -> dict[str, Any] | None:
-    """Without `elementwise`, for a program that is mostly matrix products."""
+def _options(elementwise: bool = True) -> dict[str, Any] | None:
     configure()
     if jax.default_backend() != "cpu":
         return None
     return _CPU_OPTIONS | _ELEMENTWISE if elementwise else _CPU_OPTIONS
+
+
+def jit(function: Callable[..., Any], elementwise: bool = True, **more: Any) -> Callable[..., Any]:
+    """Without `elementwise`, for a program that is mostly matrix products."""
+    return jax.jit(function, compiler_options=_options(elementwise), **more)
+
+
+def shared(build: Callable[..., Built]) -> Callable[..., Built]:
+    """Runs that give `build` equal arguments, in any thread, share one program and its code."""
+    cached, lock = functools.lru_cache(16)(build), threading.Lock()
+
+    @functools.wraps(build)
+    def locked(*arguments: Any) -> Built:
+        with lock:
+            return cached(*arguments)
+
+    return locked
 
 
 @functools.cache
@@ -68,7 +87,7 @@ def compiled(name: str, function: Callable[..., Any], *examples: Any) -> Callabl
         with contextlib.suppress(OSError), replacing(path) as scratch:  # a cache is optional
             scratch.write_bytes(program)
         lowered = _lower(program, examples)
-    return lowered.compile(options())
+    return lowered.compile(_options())
 
 
 def _lower(program: bytes, examples: tuple[Any, ...]) -> jax.stages.Lowered:

@@ -13,7 +13,7 @@ from symtrack_ros.geometry.layout import flatten, unflatten
 from symtrack_ros.learning import compiler, rollout, soap
 from symtrack_ros.learning.episodes import Episodes, Window
 from symtrack_ros.learning.laws import Learnable, Matrices
-from symtrack_ros.learning.rollout import Cost, Errors, Gains, Task
+from symtrack_ros.learning.rollout import Cost, Errors, Gains, Structure
 from symtrack_ros.learning.settings import Settings
 from symtrack_ros.vehicles.actions import ACTIONS
 from symtrack_ros.vehicles.multirotor import Multirotor
@@ -43,16 +43,20 @@ class Learner:
         action = ACTIONS[settings.action]
         constants = loop.Constants.of(vehicle, action)
         remembered = loop.commands_remembered(vehicle)
-        task = Task(action, law.effort, remembered, constants, law.gains, *episodes.examples)
+        structure = Structure(
+            action, law.effort, remembered, constants, law.gains, *episodes.examples
+        )
         self.law, self._steps = law, settings.steps
         self._initial_gains = np.array(flatten(law.gains))
         self._shared = [np.array(flatten(tree), np.float32) for tree in (constants, COST)]
-        flights = np.zeros((len(flatten(task.example_flight())), settings.vehicles), np.float32)
+        flights = np.zeros(
+            (len(flatten(structure.example_flight())), settings.vehicles), np.float32
+        )
         self.untrained = self.runs = [self._fresh(seed, flights) for seed in settings.each_seed()]
         windows = [episodes.window(0, settings.vehicles)] * len(self.runs)
         self._gradient = compiler.compiled(
             f"{law.name} {settings.action} {remembered} {len(vehicle.rotors)}",
-            jax.vmap(functools.partial(rollout.gradient, task), (0, 0, 0, 0, None, None)),
+            jax.vmap(functools.partial(rollout.gradient, structure), (0, 0, 0, 0, None, None)),
             *self._arguments(self.runs, windows),
         )
 

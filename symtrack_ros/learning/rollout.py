@@ -15,8 +15,9 @@ from symtrack_ros.control.estimator import EstimatorGains
 from symtrack_ros.control.loop import Constants, Memory
 from symtrack_ros.control.observation import Effort, Observation
 from symtrack_ros.geometry import Array
+from symtrack_ros.geometry.scalar import difference
+from symtrack_ros.learning.batches import stack_rows, unstack_rows
 from symtrack_ros.learning.episodes import Conditions, Moment, Window
-from symtrack_ros.learning.simulator import stack_rows, unstack_rows
 from symtrack_ros.vehicles import plant
 from symtrack_ros.vehicles.actions import Action
 from symtrack_ros.vehicles.plant import Actuators
@@ -53,8 +54,8 @@ class Errors(NamedTuple):
         return ~((self.position < 4.0**2) & (self.rate < 20.0**2))
 
 
-class Task(NamedTuple):
-    """The structure of a rollout. Only the shapes of the example trees are used."""
+class Structure(NamedTuple):
+    """What a rollout is compiled for. Only the shapes of the example trees are used."""
 
     action: Action
     law: Callable[[Constants, Gains, tuple[Array, ...], Observation], Effort]
@@ -75,7 +76,7 @@ class Task(NamedTuple):
 
 
 def _step(
-    task: Task,
+    structure: Structure,
     constants: Constants,
     gains: Gains,
     weights: tuple[Array, ...],
@@ -83,15 +84,15 @@ def _step(
     flight: Flight,
     moment: Moment,
 ) -> tuple[Flight, tuple[object, ...]]:
-    action, (state, actuators, memory), goal = task.action, flight, moment.reference.state
+    action, (state, actuators, memory), goal = structure.action, flight, moment.reference.state
     measured = moment.measure(state, conditions)
-    law = functools.partial(task.law, constants, gains, weights)
+    law = functools.partial(structure.law, constants, gains, weights)
     memory, _ = loop.step(
         constants, action, gains.estimator, law, memory, measured, moment.reference
     )
     command, previous = memory.commands[:2]
-    difference = [now - before for now, before in zip(command, previous, strict=True)]
-    change = loop.excess(action.demand_of(constants.model, difference), [0.0] * 4, constants.units)
+    demand = action.demand_of(constants.model, difference(command, previous))
+    change = loop.excess(demand, [0.0] * 4, constants.units)
     errors = (
         state.position - goal.position,
         state.velocity - goal.velocity,
@@ -105,7 +106,7 @@ def _step(
 
 
 def fly(
-    task: Task,
+    structure: Structure,
     gains: Array,
     weights: tuple[Array, ...],
     constants: Array,
@@ -117,24 +118,23 @@ def fly(
     moments, lanes = window.moments.transpose(1, 2, 0), window.conditions[0]
 
     def fixed() -> tuple[Constants, Conditions]:
-        return unstack_rows(task.constants, constants), unstack_rows(
-            task.conditions, window.conditions
-        )
+        known = unstack_rows(structure.constants, constants)
+        return known, unstack_rows(structure.conditions, window.conditions)
 
-    fresh = task.start(*fixed(), unstack_rows(task.moment, moments[0]))
+    fresh = structure.start(*fixed(), unstack_rows(structure.moment, moments[0]))
 
     # Recomputing a step on the way back is faster than storing its intermediate values.
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def step(rows: Array, moment: Array) -> tuple[Array, Array]:
         known, conditions = fixed()
         flight, errors = _step(
-            task,
+            structure,
             known,
-            unstack_rows(task.gains, gains),
+            unstack_rows(structure.gains, gains),
             weights,
             conditions,
             unstack_rows(fresh, rows),
-            unstack_rows(task.moment, moment),
+            unstack_rows(structure.moment, moment),
         )
         return stack_rows(flight, lanes), stack_rows(errors, lanes)
 
@@ -166,7 +166,7 @@ class Cost(NamedTuple):
 
 
 def gradient(
-    task: Task,
+    structure: Structure,
     gains: Array,
     weights: tuple[Array, ...],
     flights: Array,
@@ -181,7 +181,7 @@ def gradient(
         # With a copy of the gains per vehicle, the loop sums nothing across the batch.
         copies = jnp.broadcast_to(gains[:, None], (len(gains), flights.shape[1]))
         after, errors = fly(
-            task, copies, weights, constants, flights, Window(*window), objective.look_ahead
+            structure, copies, weights, constants, flights, Window(*window), objective.look_ahead
         )
         return objective(errors), (after, jnp.stack(errors))
 

@@ -1,11 +1,10 @@
 """The simulator that training uses, on its own: a batch of vehicles under given commands."""
 
 import jax
-import jax.numpy as jnp
 
 from symtrack_ros.geometry import ZERO, Array, Vec3
-from symtrack_ros.geometry.layout import Tree, flatten, unflatten
 from symtrack_ros.learning import compiler
+from symtrack_ros.learning.batches import stack_rows, unstack_rows
 from symtrack_ros.vehicles import plant
 from symtrack_ros.vehicles.actions import ACTIONS, ActionName
 from symtrack_ros.vehicles.multirotor import Multirotor
@@ -34,11 +33,10 @@ class Simulator:
         idle = [0.0] * len(self._action.channels(vehicle))
         rest = State.from_columns([0.0] * 13)
         self._example = rest, Actuators.steady(self._plant, self._action, idle, ZERO)
-        options = compiler.options()
         #: (fleet, command (channels, vehicles)) to the fleet one control period on
-        self.step = jax.jit(self._step, compiler_options=options)
+        self.step = compiler.jit(self._step)
         #: (fleet, commands (steps, channels, vehicles)) to the last fleet and every state
-        self.run = jax.jit(self._run, compiler_options=options)
+        self.run = compiler.jit(self._run)
 
     def start(self, state: Array, command: Array) -> Array:
         """A fleet in `state` (13, vehicles) that has long been sent `command`."""
@@ -57,12 +55,3 @@ class Simulator:
             return fleet, fleet[:13]
 
         return jax.lax.scan(step, fleet, commands)
-
-
-def stack_rows(tree: object, like: Array) -> Array:
-    """Compiled loops run several times faster on one array of rows than on a hundred arrays."""
-    return jnp.stack([jnp.broadcast_to(leaf, like.shape) for leaf in flatten(tree)])
-
-
-def unstack_rows(example: Tree, rows: Array) -> Tree:
-    return unflatten(example, jnp.unstack(rows))

@@ -1,7 +1,6 @@
 """The thesis's comparison on CartPole, with DQN on a group that we discover first."""
 
 import functools
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.learning import compiler
 from symtrack_ros.learning.discovery import thesis
 from symtrack_ros.learning.discovery.agents import Augmented, EquivariantDqn
 from symtrack_ros.learning.discovery.cartpole import SOLVED, CartPole
@@ -33,10 +33,10 @@ THESIS = {
     "appendix": thesis.AppendixDqn,
 }
 VARIANTS = [*THESIS, "ours", "ours-augmented"]
-_TASK, _lock = CartPole(), threading.Lock()
+_TASK = CartPole()
 
 
-@functools.lru_cache(16)
+@compiler.shared
 def _program(variant: str, order: int, schedule: Schedule, settings: DqnSettings) -> Program:
     features, actions = _TASK.sizes
     maps = np.zeros((order, features, features)), np.zeros((order, actions, actions))
@@ -46,11 +46,6 @@ def _program(variant: str, order: int, schedule: Schedule, settings: DqnSettings
     elif variant == "ours-augmented":
         agent = Augmented(agent, maps)
     return Program(Training(_TASK, agent, False))
-
-
-def _begin(variant: str, order: int, seed: int, *recipe: Any) -> CompiledRun:
-    with _lock:
-        return CompiledRun(_program(variant, order, *recipe), seed)
 
 
 def _discovered(run: CompiledRun, seed: int) -> Discovery:
@@ -66,7 +61,8 @@ def _with_group(
     plain: CompiledRun, found: Discovery, variant: str, seed: int, *recipe: Any
 ) -> CompiledRun:
     """It goes on with all that the plain run has learned and seen."""
-    student, run = plain.snapshot.student, _begin(variant, found.group.order, seed, *recipe)
+    run = CompiledRun(_program(variant, found.group.order, *recipe), seed)
+    student = plain.snapshot.student
     maps = tuple(each.astype(np.float32) for each in (found.state_maps, found.action_maps))
     agent = student.state._replace(more=maps) if variant == "ours" else (student.state, maps)
     run.snapshot = plain.snapshot._replace(student=student._replace(state=agent))
@@ -105,7 +101,7 @@ def train(
 ) -> jobs.Outcome:
     """It ends once solved. That takes seconds, so it keeps no checkpoint."""
     started, seeking, found, spent = time.monotonic(), variant not in THESIS, None, 0
-    run = _begin("dqn" if seeking else variant, 1, seed, schedule, settings)
+    run = CompiledRun(_program("dqn" if seeking else variant, 1, schedule, settings), seed)
     steps, returns = list[int](), list[float]()
     while run.step < schedule.steps and not _is_solved(returns):
         if should_stop():

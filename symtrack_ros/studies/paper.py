@@ -2,7 +2,6 @@
 
 import functools
 import tempfile
-import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from symtrack_ros.learning import trainer
+from symtrack_ros.learning import compiler, trainer
 from symtrack_ros.learning.mdp.environment import Environment
 from symtrack_ros.learning.mdp.flights import Flights
 from symtrack_ros.learning.mdp.paper import find_task
@@ -30,17 +29,10 @@ GOAL = 0.5  # of the return of perfect tracking
 UNITS = {"position": "m", "velocity": "m_s", "attitude": "rad", "rate": "rad_s"}
 CURVE_POINTS = 500
 
-_lock = threading.Lock()
-_programs: dict[str, Program] = {}
 
-
+@compiler.shared
 def _program(task: Task, variant: str, settings: PpoSettings) -> Program:
-    """Seeds that run in one process share their compiled code."""
-    key = repr((task, variant, settings))
-    with _lock:
-        if key not in _programs:
-            _programs[key] = Program(Ppo(Environment(task, variant), settings))
-        return _programs[key]
+    return Program(Ppo(Environment(task, variant), settings))
 
 
 def _errors(flown: Flights) -> dict[str, float]:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.mdp.network import Layers
+from symtrack_ros.learning.dense import Layers
 from symtrack_ros.learning.offpolicy.dqn import Dqn, DqnSettings, DqnState
 from symtrack_ros.learning.offpolicy.loop import Agent, Schedule
 from symtrack_ros.learning.offpolicy.replay import Transitions

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.mdp.environment import LOST, TRUNCATED
+from symtrack_ros.learning.batches import LOST, TRUNCATED
 from symtrack_ros.learning.offpolicy.compiled import Reversed, Simulator, episode_return
 from symtrack_ros.symmetry.reversal import negating
 

@@ -17,9 +17,9 @@ from scipy.optimize import lsq_linear
 from symtrack_ros.geometry import Array, Vec3
 from symtrack_ros.geometry.layout import flatten
 from symtrack_ros.learning import compiler
+from symtrack_ros.learning.batches import stack_rows, unstack_rows
 from symtrack_ros.learning.identification.unknowns import Dynamics
 from symtrack_ros.learning.identification.windows import BLOCK, MARGIN, STEPS, WARMING, Windows
-from symtrack_ros.learning.simulator import stack_rows, unstack_rows
 from symtrack_ros.logs.flight import Floats, Mask
 from symtrack_ros.vehicles.plant import TYPICAL_NOISE
 from symtrack_ros.vehicles.state import State
@@ -46,7 +46,7 @@ class Shooting:
     def __init__(self, dynamics: Dynamics) -> None:
         self._dynamics, self.unknowns = dynamics, dynamics.unknowns()
         self.bounds = np.array([[u.spreads(u.low), u.spreads(u.high)] for u in self.unknowns]).T
-        self._compiled = jax.jit(self._linearised, compiler_options=compiler.options())
+        self._compiled = compiler.jit(self._linearised)
 
     def _misfits(self, variables: Array, windows: Windows) -> Array:
         """(STEPS, 12, lanes), from (unknowns + `_OWN`, lanes)."""

@@ -1,7 +1,6 @@
 """The tracking MDP (Definition 7) for a batch of vehicles, as pure JAX functions.
 
-A batch is one float32 array of (rows, vehicles). Randomness is drawn apart from the step, so
-that a compiled loop can draw a whole rollout's at once.
+Randomness is drawn apart from the step, so that a compiled loop can draw a whole rollout's at once.
 """
 
 from typing import NamedTuple, get_args
@@ -14,16 +13,22 @@ from symtrack_ros.control.lifted import Context, Memory
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import IDENTITY, ZERO, Array, Quaternion, Scalar, Scalars, Vec3
 from symtrack_ros.geometry.layout import flatten, unflatten
+from symtrack_ros.learning.batches import (
+    LOST,
+    TRUNCATED,
+    is_lost,
+    is_over,
+    stack_rows,
+    unstack_rows,
+)
 from symtrack_ros.learning.mdp.references import Curve, along_curve, draw_curve, draw_start
 from symtrack_ros.learning.mdp.task import References, Task
 from symtrack_ros.learning.mdp.tuning import lifted_loop
-from symtrack_ros.learning.simulator import stack_rows, unstack_rows
 from symtrack_ros.symmetry.catalog import find_reduction
 from symtrack_ros.vehicles.costs import Errors
 from symtrack_ros.vehicles.plant import TYPICAL_NOISE, measure
 from symtrack_ros.vehicles.state import REST, Reference, State
 
-TRUNCATED, LOST = 1.0, 2.0
 LOST_FOR = 5.0  # response times for which a lost vehicle is charged its last cost
 
 
@@ -169,11 +174,3 @@ class Environment:
             reference=Reference(wrapped(goal), action),
             truth=tuple((wrapped(state), strengths) for state, strengths in episode.truth),
         )
-
-
-def is_over(batch: Array) -> Array:
-    return batch[0] >= TRUNCATED
-
-
-def is_lost(batch: Array) -> Array:
-    return batch[0] >= LOST

@@ -12,8 +12,8 @@ from symtrack_ros.control.lifted import feature_names
 from symtrack_ros.control.metadata import LiftedInfo
 from symtrack_ros.geometry import Array
 from symtrack_ros.learning import policy_file
+from symtrack_ros.learning.dense import Layers, forward
 from symtrack_ros.learning.mdp.environment import Environment
-from symtrack_ros.learning.mdp.network import Layers, forward
 
 
 def describe(

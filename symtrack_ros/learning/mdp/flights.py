@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.mdp.environment import Environment, is_lost
-from symtrack_ros.learning.simulator import stack_rows
+from symtrack_ros.learning.batches import is_lost, stack_rows
+from symtrack_ros.learning.mdp.environment import Environment
 from symtrack_ros.vehicles.costs import Errors
 
 FLIGHTS = 20

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning import compiler
-from symtrack_ros.learning.mdp.environment import Environment, is_over
-from symtrack_ros.learning.mdp.network import Descent, Layers, forward, random_layers
+from symtrack_ros.learning.batches import is_over
+from symtrack_ros.learning.dense import Layers, forward, random_layers
+from symtrack_ros.learning.mdp.descent import Descent
+from symtrack_ros.learning.mdp.environment import Environment
 
 
 class GradientSettings(NamedTuple):
@@ -28,13 +29,12 @@ class Progress(NamedTuple):
 
 
 class Gradient:
-    name = "gradient"
+    name, elementwise = "gradient", True
 
     def __init__(self, environment: Environment, settings: GradientSettings) -> None:
         self.environment, self.settings, task = environment, settings, environment.task
         self._horizon = round(settings.window * task.response_time * task.vehicle.control_rate)
         self.samples = self._horizon * settings.vehicles
-        self.compiler_options = compiler.options()
 
     def begin(self, key: Array) -> Progress:
         environment, settings, keys = self.environment, self.settings, jax.random.split(key)

@@ -12,9 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning import compiler
-from symtrack_ros.learning.mdp.environment import Environment, is_lost, is_over
-from symtrack_ros.learning.mdp.network import Descent, Layers, forward, random_layers
+from symtrack_ros.learning.batches import is_lost, is_over
+from symtrack_ros.learning.dense import Layers, forward, random_layers
+from symtrack_ros.learning.mdp.descent import Descent
+from symtrack_ros.learning.mdp.environment import Environment
 
 _FIRST_LOG_SPREAD = -3.0  # about the size of an untrained critic's errors
 _SPREAD_LOSS = 0.02  # its weight beside the value's
@@ -91,12 +92,11 @@ def advantages(
 
 
 class Ppo:
-    name = "ppo"
+    name, elementwise = "ppo", False
 
     def __init__(self, environment: Environment, settings: PpoSettings) -> None:
         self.environment, self.settings = environment, settings
         self.samples = settings.horizon * settings.vehicles
-        self.compiler_options = compiler.options(elementwise=False)
         share = environment.task.vehicle.period / environment.task.response_time
         self.discount = 1.0 - share / settings.lookahead
         self.trace_decay = 1.0 - share / settings.trace

@@ -11,12 +11,12 @@ import jax
 import numpy as np
 
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning import checkpoint
+from symtrack_ros.learning import checkpoint, compiler
+from symtrack_ros.learning.dense import Layers, forward
 from symtrack_ros.learning.mdp import export, flights
 from symtrack_ros.learning.mdp.environment import Environment
 from symtrack_ros.learning.mdp.flights import Flights, Score
 from symtrack_ros.learning.mdp.gradient import Gradient, GradientSettings
-from symtrack_ros.learning.mdp.network import Layers, forward
 from symtrack_ros.learning.mdp.ppo import Ppo, PpoSettings
 from symtrack_ros.learning.mdp.task import default_task
 from symtrack_ros.learning.offpolicy.tracking import Tracking
@@ -33,7 +33,7 @@ class Learner(Protocol):
     name: str
     environment: Environment
     samples: int  # steps of the MDP in one of the learner's
-    compiler_options: dict[str, Any] | None
+    elementwise: bool  # for `compiler.jit`
 
     @property
     def settings(self) -> Any:
@@ -111,7 +111,7 @@ class Program:
         def fly(actor: Layers) -> Flights:
             return flights.fly(unseen, lambda batch: forward(actor, unseen.observe(batch)))
 
-        self.jit = functools.partial(jax.jit, compiler_options=learner.compiler_options)
+        self.jit = functools.partial(compiler.jit, elementwise=learner.elementwise)
         self.begin: Callable[[Array], Any] = self.jit(_over_seeds(begin))
         self.learn: Callable[..., Any] = self.jit(
             lambda progress, seeds, first: _over_seeds(functools.partial(learn, first=first))(

@@ -1,6 +1,5 @@
 """The tracking MDP a step at a time, from NumPy, for learners that are not compiled."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +11,8 @@ from numpy.random import Generator
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Array
 from symtrack_ros.learning import compiler
-from symtrack_ros.learning.mdp.environment import Environment, is_lost, is_over
+from symtrack_ros.learning.batches import is_lost, is_over
+from symtrack_ros.learning.mdp.environment import Environment
 from symtrack_ros.learning.mdp.task import Task
 
 _BLOCK = 64  # steps whose randomness is drawn at once
@@ -28,9 +28,11 @@ class Transition(NamedTuple):
     position_errors: Array  # m
 
 
-@functools.lru_cache(16)
-def _compiled(task: Task, reduction: str, count: int) -> tuple[Callable[..., Any], ...]:
-    """Shared, since learners make many copies of one environment."""
+@compiler.shared
+def _compiled(
+    task: Task, reduction: str, count: int
+) -> tuple[Environment, list[Callable[..., Any]]]:
+    """Learners make many copies of one environment."""
     environment = Environment(task, reduction)
 
     def start(seed: Array) -> tuple[Array, Array]:
@@ -47,19 +49,17 @@ def _compiled(task: Task, reduction: str, count: int) -> tuple[Callable[..., Any
         columns = reward, is_lost(batch), is_over(batch), environment.errors(batch).position
         return batch, jnp.column_stack([environment.observe(batch).T, *columns])
 
-    return tuple(jax.jit(f, compiler_options=compiler.options()) for f in (start, draw, step))
+    return environment, list(map(compiler.jit, (start, draw, step)))
 
 
 class Stepper:
     """A vehicle whose episode is over stands still, for no reward, until it is restarted."""
 
-    def __init__(self, environment: Environment, count: int) -> None:
+    def __init__(self, task: Task, reduction: str, count: int) -> None:
         if count < 1:
             raise SymtrackError("there must be at least one environment")
-        self._shape = count, environment.efforts
-        self._start, self._draw, self._step = _compiled(
-            environment.task, environment.reduction, count
-        )
+        self.environment, (self._start, self._draw, self._step) = _compiled(task, reduction, count)
+        self._shape = count, self.environment.efforts
         self._batch: Array = None
         self._draws: list[Array] = []
 

@@ -61,6 +61,10 @@ class Task(NamedTuple):
         """A vehicle travels as its file's keys, as a worker may have yet to load its plug-in."""
         return Task(Vehicle.model_validate(vehicle), *rest)
 
+    def __hash__(self) -> int:
+        """Compiled code is cached by task, and a plug-in's vehicle may hold lists."""
+        return hash((self.vehicle.name, self[1:]))
+
     @property
     def steps(self) -> int:
         return round(self.duration * self.vehicle.control_rate)

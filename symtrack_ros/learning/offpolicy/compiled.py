@@ -2,7 +2,6 @@
 
 import abc
 import functools
-import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from symtrack_ros.geometry import Array
 from symtrack_ros.learning import compiler
-from symtrack_ros.learning.mdp.environment import is_lost, is_over
+from symtrack_ros.learning.batches import is_lost, is_over
 from symtrack_ros.learning.offpolicy.loop import BLOCK, Agent, Student, draw_block
 from symtrack_ros.learning.offpolicy.problem import Recipe
 from symtrack_ros.learning.offpolicy.replay import Transitions
@@ -21,7 +20,6 @@ from symtrack_ros.learning.offpolicy.sight import Sight
 from symtrack_ros.symmetry.reversal import Feasibility
 
 _PROBES = 200, 32  # steps and environments on which feasibility is measured
-_lock = threading.Lock()
 
 
 class Reversed(NamedTuple):
@@ -89,12 +87,11 @@ class Simulator(abc.ABC):
             back, reached, _ = self.probe(key)
             return jax.lax.map(self.observe, jnp.stack([back.start, back.end, reached])), back.kept
 
-        seen, kept = jax.device_get(jit(observed)(jax.random.key(0)))
+        seen, kept = jax.device_get(compiler.jit(observed, elementwise=False)(jax.random.key(0)))
         return Feasibility.of(*seen[..., kept])
 
     def run(self, recipe: Recipe, tsda: bool, seed: int) -> "CompiledRun":
-        with _lock:
-            return CompiledRun(_program(self, recipe, tsda), seed)
+        return CompiledRun(_program(self, recipe, tsda), seed)
 
 
 def episode_return(
@@ -108,10 +105,6 @@ def episode_return(
 
     first = simulator.start(jax.random.key(0), episodes)
     return jax.lax.scan(step, first, length=steps)[1].sum(axis=0).mean()
-
-
-def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    return jax.jit(function, compiler_options=compiler.options(elementwise=False), **options)
 
 
 def _reversed(simulator: Simulator, before: Array, action: Array, after: Array) -> Reversed:
@@ -188,11 +181,12 @@ class Program:
             law = functools.partial(agent.act, state)
             return self.simulator.mean_return(law, agent.schedule.episodes)
 
+        jit = functools.partial(compiler.jit, elementwise=False)
         self.begin = jit(lambda seed: training.begin(jax.random.fold_in(jax.random.key(seed), 0)))
         self.learn, self.evaluate = jit(learn, donate_argnums=0), jit(evaluate)
 
 
-@functools.lru_cache(8)
+@compiler.shared
 def _program(simulator: Simulator, recipe: Recipe, tsda: bool) -> Program:
     return Program(sac_on(simulator, recipe, tsda))
 

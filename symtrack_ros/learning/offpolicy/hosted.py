@@ -1,6 +1,7 @@
 """Off-policy learning on an environment that runs in Python, with one compiled call per step."""
 
 import collections
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.offpolicy.compiled import jit
+from symtrack_ros.learning import compiler
 from symtrack_ros.learning.offpolicy.loop import BLOCK, Agent, Draws, Student, draw_block, entry
 from symtrack_ros.learning.offpolicy.observations import Frames, States
 from symtrack_ros.learning.offpolicy.problem import Recipe
@@ -109,6 +110,7 @@ class HostedRun:
         def key(number: Array) -> Array:
             return jax.random.fold_in(jax.random.key(seed), number)
 
+        jit = functools.partial(compiler.jit, elementwise=False)
         self._tick, self._act = jit(tick, donate_argnums=0), jit(agent.act)
         self._draw = jit(lambda step: draw_block(agent, key(1 + step)))
         self._student = jit(lambda: Student.new(agent, key(0), store.width, tsda))()

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.mdp.environment import LOST, TRUNCATED
+from symtrack_ros.learning.batches import LOST, TRUNCATED
 from symtrack_ros.learning.offpolicy.compiled import Reversed, Simulator, episode_return
 from symtrack_ros.symmetry.reversal import negating
 from symtrack_ros.vehicles.base import GRAVITY

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.mdp.network import Layers, forward, random_layers, relu
+from symtrack_ros.learning.dense import Layers, forward, random_layers, relu
 from symtrack_ros.learning.offpolicy.adam import Adam, blend
 from symtrack_ros.learning.offpolicy.loop import Schedule
 from symtrack_ros.learning.offpolicy.replay import Transitions

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.mdp.network import forward, random_layers, relu
+from symtrack_ros.learning.dense import forward, random_layers, relu
 
 Weights = list[Array]
 _KERNEL = 3  # pixels

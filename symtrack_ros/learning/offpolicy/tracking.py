@@ -13,13 +13,13 @@ import numpy as np
 
 from symtrack_ros.control.lifted import Context
 from symtrack_ros.geometry import Array, Scalars
+from symtrack_ros.learning.batches import stack_rows
+from symtrack_ros.learning.dense import Layers
 from symtrack_ros.learning.mdp import export, flights
 from symtrack_ros.learning.mdp.environment import Environment, Episode
-from symtrack_ros.learning.mdp.network import Layers
 from symtrack_ros.learning.mdp.task import Task
 from symtrack_ros.learning.offpolicy.compiled import Reversed, Simulator
 from symtrack_ros.learning.offpolicy.sac import SacState
-from symtrack_ros.learning.simulator import stack_rows
 from symtrack_ros.symmetry.reversal import RIGID, Reversal
 from symtrack_ros.vehicles import Vehicle
 from symtrack_ros.vehicles.state import Reference

@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning import compiler
-from symtrack_ros.learning.mdp.network import Layers
+from symtrack_ros.learning.dense import Layers
 from symtrack_ros.learning.mdp.task import Task
 from symtrack_ros.learning.offpolicy.compiled import Progress, sac_on
 from symtrack_ros.learning.offpolicy.loop import BLOCK, Schedule
@@ -42,11 +41,10 @@ def tracking_recipe(task: Task, sizes: SacSizes = SacSizes()) -> Recipe:  # noqa
 
 
 class VehicleSac:
-    name = "sac"
+    name, elementwise = "sac", False
 
     def __init__(self, problem: Tracking, settings: SacSizes) -> None:
         self.environment, self.settings, self.samples = problem.flown, settings, BLOCK
-        self.compiler_options = compiler.options(elementwise=False)
         self._training = sac_on(problem, tracking_recipe(problem.task, settings), settings.tsda)
 
     def begin(self, key: Array) -> Progress:
