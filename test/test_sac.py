@@ -170,7 +170,7 @@ def studied(tmp_path_factory):
     out = tmp_path_factory.mktemp("reversal")
     options = f"--task {ARM} --seeds 1 --steps {STEPS} --variants sac+tsda"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("symtrack_ros.learning.offpolicy.benchmarks.MANIPULATOR_SOLVED", 0.0)
+        patch.setattr("symtrack_ros.interop.benchmarks.MANIPULATOR_SOLVED", 0.0)
         assert main(["study", "time-reversal", *options.split(), "--out", str(out)]) == 0
     return out
 

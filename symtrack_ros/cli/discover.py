@@ -102,7 +102,7 @@ def _of_vehicle(args: argparse.Namespace) -> dict[str, Any]:
 def _of_environment(args: argparse.Namespace) -> dict[str, Any]:
     from symtrack_ros.errors import require_modules
 
-    require_modules("gymnasium", "jax", extra="gym")
+    require_modules("gymnasium", extra="gym")
     from symtrack_ros.interop.gymnasium_samples import gymnasium_samples
     from symtrack_ros.symmetry.discovery.search import discover
 

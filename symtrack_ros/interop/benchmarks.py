@@ -1,26 +1,26 @@
-"""The time-reversal study's tasks by name. Other libraries' simulators are imported on use."""
+"""The time-reversal study's tasks by name, with their presets. Simulators are imported on use."""
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from symtrack_ros.errors import SymtrackError, require_modules
 from symtrack_ros.interop.control_suite import Camera, ControlSuiteWorld
 from symtrack_ros.learning.mdp.paper import find_task
-from symtrack_ros.learning.mdp.task import References
-from symtrack_ros.learning.offpolicy.benchmarks import (
-    Benchmark,
-    Preset,
-    manipulator,
-    recipe_of,
-    tracking,
-)
-from symtrack_ros.learning.offpolicy.hosted import Hosted, World
+from symtrack_ros.learning.mdp.task import References, Task
+from symtrack_ros.learning.offpolicy.hosted import Hosted
+from symtrack_ros.learning.offpolicy.loop import Schedule
 from symtrack_ros.learning.offpolicy.manipulator import MANIPULATORS
-from symtrack_ros.learning.offpolicy.problem import Recipe
+from symtrack_ros.learning.offpolicy.problem import Benchmark, Problem, Recipe
+from symtrack_ros.learning.offpolicy.sac import SacSettings
 from symtrack_ros.learning.offpolicy.sight import PixelSettings
+from symtrack_ros.learning.offpolicy.world import World
+from symtrack_ros.symmetry.catalog import find_reduction
 
+Preset = Literal["small", "paper"]
 GYMNASIUM = "gym:"  # before any environment's id
+MANIPULATOR_SOLVED = 800.0
+_PAPER_STEPS = 500_000  # transitions, for all but the cartpoles
 
 
 class _Suite(NamedTuple):
@@ -43,12 +43,51 @@ _SUITE = {
     "cartpole-friction": _CARTPOLE._replace(friction=2000.0),
     "cartpole-pixels": _FILMED,
     "cartpole-pixels-friction": _FILMED._replace(friction=2000.0),
-    "walker-stand": _Suite("walker", "stand", 800.0, (100_000, 500_000), repeat=2),
-    "walker-run": _Suite("walker", "run", 600.0, (100_000, 500_000), repeat=2),
+    "walker-stand": _Suite("walker", "stand", 800.0, (100_000, _PAPER_STEPS), repeat=2),
+    "walker-run": _Suite("walker", "run", 600.0, (100_000, _PAPER_STEPS), repeat=2),
 }
 
 
-def _benchmark(
+def _recipe(preset: Preset, small_steps: int, paper_steps: int = _PAPER_STEPS) -> Recipe:
+    """`paper` is the paper's appendix. `small` has a narrower network and half the updates."""
+    if preset == "paper":
+        return Recipe(Schedule(paper_steps, updates=2))
+    return Recipe(Schedule(small_steps), SacSettings(hidden=(64, 64)))
+
+
+def _manipulator(name: str, preset: Preset) -> Benchmark:
+    problem = functools.partial(MANIPULATORS.__getitem__, name)
+    return Benchmark(name, problem, _recipe(preset, 152_000), MANIPULATOR_SOLVED, {})
+
+
+def _tracking_problem(vehicle: dict[str, Any], rest: tuple[Any, ...], reduction: str) -> Problem:
+    from symtrack_ros.learning.offpolicy.tracking import Tracking
+
+    return Tracking(Task.of(vehicle, rest), reduction)
+
+
+def _tracking(task: Task, preset: Preset, reduction: str) -> Benchmark:
+    """One of the tracking paper's tasks, or a vehicle's. Half a perfect return solves it."""
+    from symtrack_ros.learning.offpolicy.vehicle_learner import tracking_recipe
+
+    find_reduction(task.vehicle, reduction)
+    recipe = _recipe(preset, 0) if preset == "paper" else tracking_recipe(task)
+    vehicle = task.vehicle.model_dump()
+    return Benchmark(
+        task.vehicle.name,
+        functools.partial(_tracking_problem, vehicle, task[1:], reduction),
+        recipe._replace(sac=recipe.sac._replace(tanh_actor=True)),
+        0.5 * task.steps,
+        {
+            "vehicle": vehicle,
+            "references": task.references,
+            "exact": task.exact,
+            "reduction": reduction,
+        },
+    )
+
+
+def _hosted(
     name: str, make: Callable[[], World], recipe: Recipe, solved: float | None
 ) -> Benchmark:
     return Benchmark(name, functools.partial(Hosted, make), recipe, solved, {})
@@ -64,13 +103,13 @@ def _for_few_pixels(recipe: Recipe) -> Recipe:
 
 def _from_suite(name: str, preset: Preset) -> Benchmark:
     domain, task, solved, steps, friction, repeat, pixels, skip_impacts = _SUITE[name]
-    recipe, camera = recipe_of(preset, *steps), Camera() if pixels else None
+    recipe, camera = _recipe(preset, *steps), Camera() if pixels else None
     if pixels and preset == "small":  # so small an image shows motion only over a longer time
         recipe, camera, repeat = _for_few_pixels(recipe), _CLOSE_UP, 8
     make = functools.partial(
         ControlSuiteWorld, domain, task, friction, repeat, camera, skip_impacts
     )
-    return _benchmark(name, make, recipe, solved)
+    return _hosted(name, make, recipe, solved)
 
 
 def _from_gymnasium(name: str, preset: Preset) -> Benchmark:
@@ -78,14 +117,14 @@ def _from_gymnasium(name: str, preset: Preset) -> Benchmark:
     from symtrack_ros.interop.gymnasium_world import GymnasiumWorld, reward_threshold
     from symtrack_ros.interop.lunar_lander import lunar_lander
 
-    recipe, env = recipe_of(preset, 100_000, 500_000), name.removeprefix(GYMNASIUM)
+    recipe, env = _recipe(preset, 100_000), name.removeprefix(GYMNASIUM)
     if env == name:
-        return _benchmark(name, lunar_lander, recipe, 200.0)
-    return _benchmark(name, functools.partial(GymnasiumWorld, env), recipe, reward_threshold(env))
+        return _hosted(name, lunar_lander, recipe, 200.0)
+    return _hosted(name, functools.partial(GymnasiumWorld, env), recipe, reward_threshold(env))
 
 
 NAMED: dict[str, Callable[[str, Preset], Benchmark]] = {
-    **dict.fromkeys(MANIPULATORS, manipulator),
+    **dict.fromkeys(MANIPULATORS, _manipulator),
     **dict.fromkeys(_SUITE, _from_suite),
     "lunar-lander": _from_gymnasium,
 }
@@ -109,4 +148,4 @@ def find_benchmark(
         task = find_task(name, references or "planned")
     except SymtrackError as error:
         raise SymtrackError(f"{error}. Other tasks: {', '.join(NAMED)}, {GYMNASIUM}ID") from None
-    return tracking(task, preset, reduction or "reduced")
+    return _tracking(task, preset, reduction or "reduced")

@@ -12,7 +12,7 @@ import numpy as np
 
 from symtrack_ros.errors import SymtrackError, require_modules
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.offpolicy.hosted import Step
+from symtrack_ros.learning.offpolicy.world import Step
 from symtrack_ros.symmetry.reversal import Reversal, negating
 
 _UNDRAWN = 4  # a group of geoms that MuJoCo hides

@@ -22,7 +22,7 @@ def gymnasium_samples(env: "str | gymnasium.Env[Any, Any]", count: int, seed: in
     for action in actions:
         before, step = world.state(), world.step(action)
         rows.append((before, step.reward, world.state(), step.terminated))
-        if step.terminated or step.truncated:
+        if step.over:
             world.reset(int(rng.integers(2**31)))
     state, reward, after, terminal = (np.array(each, float) for each in zip(*rows, strict=True))
     return Samples(state, actions, reward, after, terminal, world.discrete)

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.offpolicy.hosted import Step
+from symtrack_ros.learning.offpolicy.world import Step
 from symtrack_ros.symmetry.reversal import Reversal
 
 LONGEST = 10_000  # steps, so that an environment without a time limit can be evaluated

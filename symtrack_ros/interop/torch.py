@@ -56,8 +56,8 @@ def export_policy(model: Any, env: Any, path: str | Path, force: bool = False) -
     try:
         module.eval()
         with torch.no_grad(), replacing(path) as scratch:
-            shape = environment.features, environment.efforts
-            policy_file.write(scratch, _to_onnx(module, *shape, device), info, network)
+            graph = _to_onnx(module, environment.features, environment.efforts, device)
+            scratch.write_bytes(policy_file.encode(graph, info, network))
             policy.load_policy(scratch)  # compares the ONNX graph with the module
     finally:
         for part, training in modes:

@@ -68,4 +68,5 @@ def write_policy(path: Path, weights: Weights, info: PolicyInfo) -> None:
         layer(policy.OUTPUT, "hidden_2", "last", "linear"),
     ]
     model = policy_file.model_of(nodes, tensors, len(FEATURE_NAMES), 4)
-    policy_file.write(path, model, info, lambda features: forward(weights, features).tolist())
+    content = policy_file.encode(model, info, lambda features: forward(weights, features).tolist())
+    policy_file.write(path, content)

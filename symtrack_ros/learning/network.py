@@ -10,6 +10,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from numpy.random import Generator
+from scipy.linalg import block_diag
 
 from symtrack_ros.control.observation import FEATURES, WIDTHS
 from symtrack_ros.geometry import Array, Scalars
@@ -32,20 +33,12 @@ class Representations(NamedTuple):
     effort: Array
 
 
-def block_diagonal(blocks: list[Array]) -> Array:
-    ends = np.cumsum([len(block) for block in blocks])
-    matrix = np.zeros((ends[-1], ends[-1]))
-    for block, end in zip(blocks, ends, strict=True):
-        matrix[end - len(block) : end, end - len(block) : end] = block
-    return matrix
-
-
 def _on_fields(element: Symmetry) -> dict[str, Array]:
     return {
         "scalar": np.eye(1),
         "vector": element.matrix,
         "axial": element.axial_matrix,
-        "effort": block_diagonal([np.eye(1), element.axial_matrix]),
+        "effort": block_diag(1.0, element.axial_matrix),
     }
 
 
@@ -61,7 +54,7 @@ def representations(group: list[Symmetry], hidden: int) -> Representations:
     features, permutations, efforts = [], [], []
     for element in group:
         acts = _on_fields(element)
-        features.append(block_diagonal([*(acts[k] for k, _ in FEATURES.values()), np.eye(1)]))
+        features.append(block_diag(*(acts[kind] for kind, _ in FEATURES.values()), 1.0))
         efforts.append(acts["effort"])
         regular = np.abs(matrices[:, None] - element.matrix @ matrices).max(axis=(2, 3)) < 1e-6
         permutations.append(np.kron(np.eye(-(-hidden // len(group))), regular))

@@ -86,12 +86,16 @@ def _named(tree: Any) -> Any:
     return {name: _named(branch) for name, branch in tree} if isinstance(tree, Schema) else tree
 
 
-def write(path: Path, model: onnx.ModelProto | bytes, info: PolicyInfo, network: Network) -> None:
+def encode(model: onnx.ModelProto | bytes, info: PolicyInfo, network: Network) -> bytes:
     """`network` is the original of `model`, so that loading the file compares the two."""
     model = onnx.load_from_string(model) if isinstance(model, bytes) else model
     check = Check(inputs=info.check.inputs, outputs=info.replay(network))
     text = json.dumps(_named(info.model_copy(update={"check": check})))
     entries = {policy.METADATA_KEY: text, policy.CHECKSUM_KEY: policy.checksum(text)}
     helper.set_model_props(model, entries)
+    return model.SerializeToString()
+
+
+def write(path: Path, content: bytes) -> None:
     with replacing(path) as scratch:
-        scratch.write_bytes(model.SerializeToString())
+        scratch.write_bytes(content)

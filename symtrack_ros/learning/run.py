@@ -29,13 +29,11 @@ class RecipeRun:
             self._group = read_group(user_path(settings.symmetry), vehicle)
         else:
             self._group = (airframe_group if settings.airframe_symmetry else trivial_group)(vehicle)
+        given = [each.matrix.tolist() for each in self._group] if settings.symmetry else None
         self._identity = {
             "vehicle": vehicle.model_dump(),
             **settings.model_dump(exclude={"max_error", "symmetry", *MDP_ONLY}),
-            # None is what a checkpoint without the key has.
-            "symmetry": [each.matrix.tolist() for each in self._group]
-            if settings.symmetry
-            else None,
+            "symmetry": given,  # a checkpoint without the key has None
         }
         self._unseen = pool.submit(unseen_episodes, vehicle)
         self._episodes = [

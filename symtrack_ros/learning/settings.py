@@ -1,6 +1,6 @@
 """What a user may choose about a training run. This module does not import JAX."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
@@ -11,12 +11,18 @@ from symtrack_ros.symmetry.reversal import Tsda
 from symtrack_ros.vehicles import Multirotor, Vehicle
 from symtrack_ros.vehicles.actions import command_channels
 
-# Steps, vehicles and hidden units. The empty name is the multirotor recipe.
-_SIZES = {
-    "": (300, 64, 32),
-    "gradient": (600, 64, 32),
-    "ppo": (1000, 256, 64),
-    "sac": (1200, 100, 64),
+
+class Sizes(NamedTuple):
+    steps: int
+    vehicles: int
+    hidden: tuple[int, ...]
+
+
+DEFAULT_SIZES = {  # by learner; the empty name is the multirotor recipe
+    "": Sizes(300, 64, (32, 32)),
+    "gradient": Sizes(600, 64, (32, 32)),
+    "ppo": Sizes(1000, 256, (64, 64)),
+    "sac": Sizes(1200, 100, (64, 64)),
 }
 MDP_ONLY = {"learner", "reduction", "references", "tsda"}
 
@@ -45,15 +51,16 @@ class Settings(Schema):
 
     def for_vehicle(self, vehicle: Vehicle) -> "Settings":
         """With every default filled in. `learner` stays empty only for the multirotor recipe."""
-        chosen: dict[str, object] = {"action": self.action or vehicle.action}
-        command_channels(vehicle, self.action or vehicle.action)
+        action = self.action or vehicle.action
+        command_channels(vehicle, action)  # which refuses one that the vehicle does not take
+        chosen: dict[str, object] = {"action": action}
         if self.tsda and self.learner != "sac":
             raise SymtrackError("TSDA needs a replay buffer: choose the learner sac")
         learner = ""
         if not isinstance(vehicle, Multirotor) or any(getattr(self, key) for key in MDP_ONLY):
             learner, reduction = self.learner or "gradient", self.reduction or "reduced"
             find_reduction(vehicle, reduction)
-            if chosen["action"] != vehicle.action:
+            if action != vehicle.action:
                 raise SymtrackError(
                     "only the multirotor recipe trains for rate commands: "
                     "leave out the learner, the reduction and the references"
@@ -63,10 +70,10 @@ class Settings(Schema):
             raise SymtrackError(
                 "a symmetry file is for the multirotor recipe's equivariant network"
             )
-        for key, size, least in zip(
-            ("steps", "vehicles", "hidden"), _SIZES[learner], (1, 16, 4), strict=True
-        ):
+        steps, vehicles, (hidden, _) = DEFAULT_SIZES[learner]
+        sizes = {"steps": (1, steps), "vehicles": (16, vehicles), "hidden": (4, hidden)}
+        for key, (least, default) in sizes.items():
             if 0 < getattr(self, key) < least:
                 raise SymtrackError(f"{key} must be at least {least}")
-            chosen[key] = getattr(self, key) or size
+            chosen[key] = getattr(self, key) or default
         return self.model_copy(update=chosen | {"learner": learner})

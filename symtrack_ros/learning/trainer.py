@@ -11,8 +11,6 @@ from threadpoolctl import threadpool_limits
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import make_writable_folder, refuse_to_overwrite
-from symtrack_ros.learning.mdp.run import MdpRun, Program, learner_for
-from symtrack_ros.learning.run import RecipeRun
 from symtrack_ros.learning.settings import Settings
 from symtrack_ros.vehicles import Multirotor, Vehicle
 
@@ -120,8 +118,13 @@ def train(
 def _begin(
     vehicle: Vehicle, settings: Settings, pool: Executor, on_note: Callable[[str], None]
 ) -> Run:
+    """Each method is imported only if it is used."""
     if isinstance(vehicle, Multirotor) and not settings.learner:
+        from symtrack_ros.learning.run import RecipeRun
+
         return RecipeRun(vehicle, settings, pool)
+    from symtrack_ros.learning.mdp.run import MdpRun, Program, learner_for
+
     return MdpRun(Program(learner_for(vehicle, settings, on_note)), settings.each_seed(), pool)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import write_json
 from symtrack_ros.learning import checkpoint
-from symtrack_ros.learning.offpolicy.benchmarks import Benchmark
+from symtrack_ros.learning.offpolicy.problem import Benchmark
 from symtrack_ros.learning.trainer import Interrupted
 from symtrack_ros.studies import jobs
 from symtrack_ros.symmetry.reversal import Tsda, decide

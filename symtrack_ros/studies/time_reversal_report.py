@@ -8,7 +8,7 @@ from scipy import stats
 
 from symtrack_ros.files import replacing
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.offpolicy.benchmarks import Benchmark
+from symtrack_ros.learning.offpolicy.problem import Benchmark
 from symtrack_ros.studies.paper_report import Records, by_variant, markdown
 
 _HEADINGS = "Variant", "Solved", "k steps to solve", "Final return", "Mean return", "Seconds"

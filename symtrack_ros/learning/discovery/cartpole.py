@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,8 +9,7 @@ import jax.numpy as jnp
 
 from symtrack_ros.geometry import Array
 from symtrack_ros.learning.batches import LOST, TRUNCATED
-from symtrack_ros.learning.offpolicy.compiled import Reversed, Simulator, episode_return
-from symtrack_ros.symmetry.reversal import negating
+from symtrack_ros.learning.offpolicy.compiled import Simulator
 
 CART, POLE, HALF_LENGTH = 1.0, 0.1, 0.5  # kg, kg, m
 GRAVITY, FORCE, PERIOD = 9.8, 10.0, 0.02  # m/s², N, s
@@ -22,6 +20,8 @@ SOLVED = 475.0
 @dataclasses.dataclass(frozen=True)
 class CartPole(Simulator):
     """After the ending and the age, a batch has the place, its rate, the angle and its rate."""
+
+    episode_steps = STEPS
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -45,10 +45,3 @@ class CartPole(Simulator):
         lost = (jnp.abs(after[0]) > FARTHEST) | (jnp.abs(after[2]) > STEEPEST)
         ending = jnp.where(lost, LOST, TRUNCATED * (age + 1 >= STEPS))
         return jnp.concatenate([jnp.stack([ending, age + 1]), after]), jnp.ones_like(place)
-
-    def reverse(self, before: Array, action: Array, after: Array) -> Reversed:
-        start, action, end = negating(len(before), (3, 5)).transition(before, action, after)
-        return Reversed(start, action, jnp.ones_like(end[0]), end, jnp.ones_like(end[0], bool))
-
-    def mean_return(self, law: Callable[[Array], Array], episodes: int) -> Array:
-        return episode_return(self, law, episodes, STEPS)

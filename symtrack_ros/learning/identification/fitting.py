@@ -1,12 +1,12 @@
 """From a log and a vehicle file to the fitted vehicle, with what the log did and did not show."""
 
 import dataclasses
+import itertools
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.signal import lfilter
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import validate
@@ -82,7 +82,8 @@ def _require_rotor_order(log: FlightLog, vehicle: Multirotor, windows: Windows) 
     """Rotors that were mixed up turn the body about another axis than asked, or the other way."""
     decay = np.exp(-Rotorcraft.period / (vehicle.motor_time_constant + vehicle.delay + 1e-3))
     torques = np.einsum("ac,tcw->taw", vehicle.allocation()[1:], windows.commands)
-    lagged = lfilter([1 - decay], [1, -decay], torques - torques[:1], axis=0)
+    # `scipy.signal` would take longer to import than the whole check does to run.
+    lagged = list(itertools.accumulate(torques - torques[0], lambda y, x: x + decay * (y - x)))
     series = np.concatenate([np.cumsum(lagged, axis=0)[MARGIN:][:WARMING], windows.rates], axis=1)
     changes = series[5:] - series[:-5]
     changes = (changes - changes.mean(axis=0)).swapaxes(0, 1).reshape(6, -1)

@@ -1,7 +1,6 @@
 """A policy on a quotient MDP as a policy file."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ def describe(
     )
 
 
-def write_policy(path: Path, layers: Layers, info: LiftedInfo) -> None:
+def encode(layers: Layers, info: LiftedInfo) -> bytes:
     layers = [np.asarray(layer, float) for layer in layers]
     tensors: dict[str, Array] = {}
     nodes, source = [], policy.INPUT
@@ -42,4 +41,4 @@ def write_policy(path: Path, layers: Layers, info: LiftedInfo) -> None:
         tensors, source = tensors | parts, f"hidden_{number}"
         nodes.append(helper.make_node("Tanh", [total], [source]))
     model = policy_file.model_of(nodes[:-1], tensors, len(info.features), len(info.channels))
-    policy_file.write(path, model, info, lambda seen: forward(layers, np.c_[seen])[:, 0].tolist())
+    return policy_file.encode(model, info, lambda seen: forward(layers, np.c_[seen])[:, 0].tolist())

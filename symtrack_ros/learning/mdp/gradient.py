@@ -14,9 +14,9 @@ from symtrack_ros.learning.mdp.environment import Environment
 
 
 class GradientSettings(NamedTuple):
-    steps: int = 600  # windows, each carrying on from the last
-    vehicles: int = 64
-    hidden: tuple[int, ...] = (32, 32)
+    steps: int  # windows, each carrying on from the last
+    vehicles: int
+    hidden: tuple[int, ...]
     window: float = 2.0  # in the task's response times
     rate: float = 5e-3  # the learning rate falls linearly to zero
     weight_decay: float = 0.01

@@ -16,15 +16,16 @@ from symtrack_ros.learning.batches import is_lost, is_over
 from symtrack_ros.learning.dense import Layers, forward, random_layers
 from symtrack_ros.learning.mdp.descent import Descent
 from symtrack_ros.learning.mdp.environment import Environment
+from symtrack_ros.learning.settings import DEFAULT_SIZES
 
 _FIRST_LOG_SPREAD = -3.0  # about the size of an untrained critic's errors
 _SPREAD_LOSS = 0.02  # its weight beside the value's
 
 
 class PpoSettings(NamedTuple):
-    steps: int = 1000  # rollouts, each followed by its update
-    vehicles: int = 256
-    hidden: tuple[int, ...] = (64, 64)
+    steps: int = DEFAULT_SIZES["ppo"].steps  # rollouts, each followed by its update
+    vehicles: int = DEFAULT_SIZES["ppo"].vehicles
+    hidden: tuple[int, ...] = DEFAULT_SIZES["ppo"].hidden
     horizon: int = 32  # steps of each vehicle in a rollout
     epochs: int = 2
     minibatches: int = 8

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning import checkpoint, compiler
+from symtrack_ros.learning import checkpoint, compiler, policy_file
 from symtrack_ros.learning.dense import Layers, forward
 from symtrack_ros.learning.mdp import export, flights
 from symtrack_ros.learning.mdp.environment import Environment
@@ -19,11 +19,8 @@ from symtrack_ros.learning.mdp.flights import Flights, Score
 from symtrack_ros.learning.mdp.gradient import Gradient, GradientSettings
 from symtrack_ros.learning.mdp.ppo import Ppo, PpoSettings
 from symtrack_ros.learning.mdp.task import default_task
-from symtrack_ros.learning.offpolicy.tracking import Tracking
-from symtrack_ros.learning.offpolicy.vehicle_learner import SacSizes, VehicleSac
-from symtrack_ros.learning.settings import Settings
+from symtrack_ros.learning.settings import Settings, Sizes
 from symtrack_ros.symmetry.check import check_reduction
-from symtrack_ros.symmetry.reversal import decide
 from symtrack_ros.vehicles import Vehicle
 
 ROUND = 20  # learner's steps in one compiled call, between evaluations
@@ -53,12 +50,11 @@ def learner_for(
 ) -> Learner:
     """`settings` have their defaults filled in."""
     task = default_task(vehicle, settings.references or "planned")
-    sizes = settings.steps, settings.vehicles, (settings.hidden,) * 2
+    sizes = Sizes(settings.steps, settings.vehicles, (settings.hidden,) * 2)
     if settings.learner == "sac":
-        problem = Tracking(task, settings.reduction)
-        tsda, note = decide(settings.tsda or "auto", problem.feasibility())
-        on_note(note)
-        return VehicleSac(problem, SacSizes(*sizes, tsda))
+        from symtrack_ros.learning.offpolicy.vehicle_learner import VehicleSac
+
+        return VehicleSac(task, settings.reduction, sizes, settings.tsda or "auto", on_note)
     environment = Environment(task, settings.reduction)
     if settings.learner == "ppo":
         return Ppo(environment, PpoSettings(*sizes))
@@ -149,7 +145,8 @@ class MdpRun:
         }
         batches = len(seeds) if jax.default_backend() == "cpu" else 1
         self._batches = np.split(np.array(seeds).astype(np.uint32), batches)
-        self._untrained = self._progress = [program.begin(batch) for batch in self._batches]
+        self._progress = [program.begin(batch) for batch in self._batches]
+        self._untrained = self._actors_by_batch()
         self.history: list[list[Round]] = []  # by round and seed
 
     @property
@@ -176,13 +173,16 @@ class MdpRun:
 
     def flights(self, untrained: bool = False) -> list[Flights]:
         """For each seed."""
-        actors = map(self._program.learner.actor, self._untrained if untrained else self._progress)
+        actors = self._untrained if untrained else self._actors_by_batch()
         return [
             each for batch in self._pool.map(self._program.fly, actors) for each in _each(batch)
         ]
 
     def actors(self) -> list[Layers]:
-        return _each(self._program.learner.actor(self._state()[1]))
+        return [actor for batch in self._actors_by_batch() for actor in _each(batch)]
+
+    def _actors_by_batch(self) -> list[Layers]:
+        return list(map(self._program.learner.actor, self._progress))
 
     def _state(self) -> tuple[Array, list[Array]]:
         """Seeds are joined, so that a checkpoint resumes on any device."""
@@ -208,8 +208,10 @@ class MdpRun:
             for after, before in zip(self.flights(), self.flights(untrained=True), strict=True)
         ]
 
-    def export(self, index: int, scores: dict[str, Any], path: Path) -> None:
-        learner = self._program.learner
+    def policy_file(self, index: int, scores: dict[str, Score]) -> bytes:
         training = self._training | {"seed": self._seeds[index]}
-        info = export.describe(learner.environment, training, scores)
-        export.write_policy(path, self.actors()[index], info)
+        info = export.describe(self._program.learner.environment, training, scores)
+        return export.encode(self.actors()[index], info)
+
+    def export(self, index: int, scores: dict[str, Score], path: Path) -> None:
+        policy_file.write(path, self.policy_file(index, scores))

@@ -49,7 +49,7 @@ def _compiled(
         columns = reward, is_lost(batch), is_over(batch), environment.errors(batch).position
         return batch, jnp.column_stack([environment.observe(batch).T, *columns])
 
-    return environment, list(map(compiler.jit, (start, draw, step)))
+    return environment, [compiler.jit(start), compiler.jit(draw), compiler.jit(step)]
 
 
 class Stepper:

@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -33,9 +33,10 @@ class Reversed(NamedTuple):
 class Simulator(abc.ABC):
     """A `Problem` of pure JAX functions. It is hashable, so that runs share their compiled code.
 
-    A *batch* is (rows, environments). Its first row says how an episode has ended, as in the
-    tracking MDP. Actions are (actions, environments), within ±1.
+    A *batch* is (rows, environments). Actions are (actions, environments), within ±1.
     """
+
+    episode_steps: ClassVar[int]  # at most
 
     @property
     @abc.abstractmethod
@@ -56,13 +57,19 @@ class Simulator(abc.ABC):
     def step(self, batch: Array, action: Array, drawn: Any) -> tuple[Array, Array]:
         """The next batch and the rewards. Nothing restarts."""
 
-    @abc.abstractmethod
     def reverse(self, before: Array, action: Array, after: Array) -> Reversed:
-        """With the same draws, `step` should take the result's start to its end."""
+        """For TSDA. With the same draws, `step` should take the result's start to its end."""
+        raise NotImplementedError
 
-    @abc.abstractmethod
     def mean_return(self, law: Callable[[Array], Array], episodes: int) -> Array:
-        """`law` takes observations to actions."""
+        """`law` takes observations to actions. A simulator whose steps draw must have its own."""
+
+        def step(batch: Array, _: None) -> tuple[Array, Array]:
+            after, reward = self.step(batch, law(self.observe(batch)), ())
+            return jnp.where(is_over(batch), batch, after), jnp.where(is_over(batch), 0.0, reward)
+
+        first = self.start(jax.random.key(0), episodes)
+        return jax.lax.scan(step, first, length=self.episode_steps)[1].sum(axis=0).mean()
 
     def policy_file(self, state: Any, training: dict[str, Any]) -> bytes:
         return b""
@@ -92,19 +99,6 @@ class Simulator(abc.ABC):
 
     def run(self, recipe: Recipe, tsda: bool, seed: int) -> "CompiledRun":
         return CompiledRun(_program(self, recipe, tsda), seed)
-
-
-def episode_return(
-    simulator: Simulator, law: Callable[[Array], Array], episodes: int, steps: int
-) -> Array:
-    """`mean_return` of a simulator whose steps draw nothing."""
-
-    def step(batch: Array, _: None) -> tuple[Array, Array]:
-        after, reward = simulator.step(batch, law(simulator.observe(batch)), ())
-        return jnp.where(is_over(batch), batch, after), jnp.where(is_over(batch), 0.0, reward)
-
-    first = simulator.start(jax.random.key(0), episodes)
-    return jax.lax.scan(step, first, length=steps)[1].sum(axis=0).mean()
 
 
 def _reversed(simulator: Simulator, before: Array, action: Array, after: Array) -> Reversed:

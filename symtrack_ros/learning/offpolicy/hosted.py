@@ -3,7 +3,7 @@
 import collections
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,38 +17,11 @@ from symtrack_ros.learning.offpolicy.problem import Recipe
 from symtrack_ros.learning.offpolicy.replay import Transitions
 from symtrack_ros.learning.offpolicy.sac import Sac
 from symtrack_ros.learning.offpolicy.sight import Autoencoder, Sight
-from symtrack_ros.symmetry.reversal import Feasibility, Reversal
+from symtrack_ros.learning.offpolicy.world import Step, World
+from symtrack_ros.symmetry.reversal import Feasibility
 
 _PROBES, _BETWEEN_PROBES = 1000, 3  # transitions
 _TRAINING_SEEDS = 2**16, 2**31  # of episodes; evaluation has those below
-
-
-class Step(NamedTuple):
-    reward: float
-    terminated: bool
-    truncated: bool
-    reversed_reward: float | None = None  # of the same step backwards; None leaves that out
-
-    @property
-    def over(self) -> bool:
-        return self.terminated or self.truncated
-
-
-class World(Protocol):
-    """One environment. Its actions are within ±1."""
-
-    actions: int
-    reversal: Reversal | None  # acts on `state`, and on actions
-    turn_back: Callable[[], None] | None  # puts the simulator itself in the conjugate state
-
-    def reset(self, seed: int) -> None: ...
-
-    def step(self, action: Array, reverse: bool = False) -> Step: ...
-
-    def state(self) -> Array: ...
-
-    def observe(self) -> Array:
-        """The state as a float32 vector, or an image of bytes (height, width, colours)."""
 
 
 class Hosted(NamedTuple):
@@ -115,9 +88,7 @@ class HostedRun:
         self._draw = jit(lambda step: draw_block(agent, key(1 + step)))
         self._student = jit(lambda: Student.new(agent, key(0), store.width, tsda))()
         self._action: Array = None  # the next, if an episode is under way
-        self._backwards: collections.deque[tuple[Array, float]] = collections.deque(
-            maxlen=store.depth
-        )
+        self._backwards = collections.deque[tuple[Array, float]](maxlen=store.depth)
 
     @property
     def step(self) -> int:
@@ -177,10 +148,8 @@ class HostedRun:
             actions = np.asarray(self._act(self._student.state, store.gather(seen.T))).T
             for index, world in list(running.items()):
                 step = world.step(actions[index])
-                total, seen[index] = (
-                    total + step.reward,
-                    store.following(seen[index], world.observe()),
-                )
+                total += step.reward
+                seen[index] = store.following(seen[index], world.observe())
                 if step.over:
                     del running[index]
         return total / len(self._unseen)

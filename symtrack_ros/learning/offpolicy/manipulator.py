@@ -4,7 +4,6 @@ A batch's rows are how the episode has ended, its age, each link's angle from up
 those angles' rates (rad/s).
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from symtrack_ros.geometry import Array
 from symtrack_ros.learning.batches import LOST, TRUNCATED
-from symtrack_ros.learning.offpolicy.compiled import Reversed, Simulator, episode_return
+from symtrack_ros.learning.offpolicy.compiled import Reversed, Simulator
 from symtrack_ros.symmetry.reversal import negating
 from symtrack_ros.vehicles.base import GRAVITY
 
@@ -41,6 +40,7 @@ def _joints(links: Array) -> Array:
 class Manipulator(Simulator):
     masses: tuple[float, ...]  # kg, from the base outwards
     torques: tuple[float, ...]  # N m, the most at each joint
+    episode_steps = STEPS
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -108,9 +108,6 @@ class Manipulator(Simulator):
         reversal = negating(len(before), range(-len(self.masses), 0))
         start, action, end = reversal.transition(before, action, after)
         return Reversed(start, action, self._reward(end, action), end, jnp.ones_like(end[0], bool))
-
-    def mean_return(self, law: Callable[[Array], Array], episodes: int) -> Array:
-        return episode_return(self, law, episodes, STEPS)
 
 
 _TAPERED = 2.5, 2.25, 2.0, 1.75

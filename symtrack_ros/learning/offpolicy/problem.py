@@ -1,5 +1,6 @@
 """A problem to learn, whether it is compiled or runs in Python, and one run on it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from symtrack_ros.learning.offpolicy.loop import Schedule
@@ -37,3 +38,11 @@ class Problem(Protocol):
         """On transitions under random actions; None if the problem cannot be run backwards."""
 
     def run(self, recipe: Recipe, tsda: bool, seed: int) -> Run: ...
+
+
+class Benchmark(NamedTuple):
+    name: str
+    problem: Callable[[], Problem]  # it can be pickled, for a worker
+    recipe: Recipe
+    solved: float | None  # the return at which the task is solved
+    details: dict[str, Any]  # whatever else tells it from another of that name

@@ -1,10 +1,8 @@
 """The tracking MDP as a problem for SAC, with the reverse of its transitions."""
 
 import functools
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -20,7 +18,7 @@ from symtrack_ros.learning.mdp.environment import Environment, Episode
 from symtrack_ros.learning.mdp.task import Task
 from symtrack_ros.learning.offpolicy.compiled import Reversed, Simulator
 from symtrack_ros.learning.offpolicy.sac import SacState
-from symtrack_ros.symmetry.reversal import RIGID, Reversal
+from symtrack_ros.symmetry.reversal import RIGID
 from symtrack_ros.vehicles import Vehicle
 from symtrack_ros.vehicles.state import Reference
 
@@ -48,7 +46,6 @@ class Tracking(Simulator):
 
     task: Task
     reduction: str = "reduced"
-    reversal: Reversal = RIGID
 
     @functools.cached_property
     def flown(self) -> Environment:
@@ -82,18 +79,18 @@ class Tracking(Simulator):
         a lagging rotor, belong to their instant. A curve is mirrored about the middle of the step
         that ends at `last`.
         """
-        task, vehicle, reversal = self.task, self.task.vehicle, self.reversal
+        task, vehicle = self.task, self.task.vehicle
         in_transit = len(Vehicle.settled(vehicle, (), vehicle.period))
         pending = *inputs.memory.pending[:in_transit], *motion.memory.pending[in_transit:]
         wanted = (inputs if task.references == "random" else motion).reference.action
         memory = motion.memory._replace(
-            state=reversal.state(motion.state), pending=tuple(map(reversal.action, pending))
+            state=RIGID.state(motion.state), pending=tuple(map(RIGID.action, pending))
         )
         return Episode(
             0.0,
             inputs.age,
             memory,
-            Reference(reversal.state(motion.reference.state), reversal.action(wanted)),
+            Reference(RIGID.state(motion.reference.state), RIGID.action(wanted)),
             tuple(curve.mirrored((last.age - 0.5) * vehicle.period) for curve in motion.curve),
             (),
         )
@@ -110,7 +107,7 @@ class Tracking(Simulator):
 
     def reverse(self, before: Array, action: Array, after: Array) -> Reversed:
         loop, (first, last) = self.exact.loop, map(self.exact.episodes, (before, after))
-        command = self.reversal.action(loop.lift(self._context(first), jnp.unstack(action)))
+        command = RIGID.action(loop.lift(self._context(first), jnp.unstack(action)))
         start, end = self._conjugate(last, first, last), self._conjugate(first, last, last)
         context = self._context(start)
         effort = self._effort(context, command)
@@ -128,7 +125,4 @@ class Tracking(Simulator):
 
     def policy_file(self, state: SacState, training: dict[str, Any]) -> bytes:
         info = export.describe(self.flown, training | {"references": self.task.references}, {})
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "policy.onnx")
-            export.write_policy(path, flown_layers(jax.device_get(state)), info)
-            return path.read_bytes()
+        return export.encode(flown_layers(jax.device_get(state)), info)
