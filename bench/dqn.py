@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from bench.common import OUT, Rows
+from bench.common import Rows
 from symtrack_ros.studies.discovery import SCHEDULE, SETTINGS, train
 
 TRIALS = [  # updates per transition, rate, C, and transitions of exploration
@@ -22,7 +22,7 @@ def run() -> Rows:
         settings = SETTINGS._replace(rate=rate, target_every=every, exploring=exploring)
         row = {"updates": updates, "rate": rate, "C": every, "exploring": exploring}
         for variant in "dqn", "ours":
-            runs = (train(variant, seed, schedule, settings, OUT, bool) for seed in range(100, 112))
+            runs = (train(schedule, settings, variant, seed) for seed in range(100, 112))
             row[variant] = float(np.mean([each.record["row"]["steps"] for each in runs]))
         rows.append(row)
     return sorted(rows, key=lambda row: row["dqn"])

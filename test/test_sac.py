@@ -27,7 +27,8 @@ from symtrack_ros.learning.offpolicy.sac import Sac, SacSettings
 from symtrack_ros.learning.offpolicy.sight import PixelSettings, Sight
 from symtrack_ros.learning.offpolicy.tracking import Tracking
 from symtrack_ros.studies import time_reversal
-from symtrack_ros.studies.time_reversal_report import half_width, table
+from symtrack_ros.studies.reporting import half_width
+from symtrack_ros.studies.time_reversal_report import table
 from symtrack_ros.symmetry.reversal import Feasibility, Reversal
 from symtrack_ros.vehicles.state import REST, Reference
 
@@ -200,8 +201,8 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(studied, tmp_path):
 
 def test_the_table_counts_an_unsolved_run_as_its_whole_length():
     same = {"steps": 9000, "return": 1.0, "mean_return": 1.0, "seconds": 1.0}
-    runs = ("sac", None), ("sac", None), ("sac+tsda", 4000), ("sac+tsda", 4000)
-    text = table([{"row": same | {"variant": v, "steps_to_solve": s}} for v, s in runs])
+    runs = {"sac": None, "sac+tsda": 4000}
+    text = table({name: [{"row": same | {"steps_to_solve": at}}] * 2 for name, at in runs.items()})
     assert "| sac | 0 of 2 | 9.0 ± 0.0 |" in text
     assert "| difference |  | -5.0 ± 0.0 |" in text
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from symtrack_ros.cli import logs
+from symtrack_ros.errors import SymtrackError, require_modules
 
 MOST_SAMPLES = 200_000
 _POLYGON = re.compile(r"[CDcd][1-9]\d{0,5}")
@@ -14,11 +15,7 @@ _SYSTEMS = "a vehicle's name or file; gym:ID; a flight's log; or a polygon's gro
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "system",
-        metavar="SYSTEM",
-        help=_SYSTEMS,
-    )
+    parser.add_argument("system", metavar="SYSTEM", help=_SYSTEMS)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument(
         "--samples", type=int, metavar="N", help="default: 20,000 of a vehicle, 10,000 of gym:ID"
@@ -29,13 +26,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from symtrack_ros.errors import SymtrackError
     from symtrack_ros.files import write_json
 
     if args.samples is not None and not 1 <= args.samples <= MOST_SAMPLES:
         raise SymtrackError(f"--samples must be from 1 to {MOST_SAMPLES}")
     if args.seed < 0:
         raise SymtrackError("--seed must be at least 0")
+    if args.out.is_file():
+        raise SymtrackError(f"--out must be a folder, and {args.out} is a file")
     found = _finder(args)(args)
     write_json(args.out / "symmetry.json", {"format_version": 1} | found)
     lines = {
@@ -56,7 +54,6 @@ def run(args: argparse.Namespace) -> None:
 def _finder(args: argparse.Namespace) -> Callable[[argparse.Namespace], dict[str, Any]]:
     """Names come before paths, as a folder of results may be called after its system."""
     from symtrack_ros.assets import shipped
-    from symtrack_ros.errors import SymtrackError
 
     path = Path(args.system)
     is_file = path.suffix.lower() in (".yaml", ".yml", ".json") and path.stem != "metadata"
@@ -82,7 +79,7 @@ def _of_polygon(args: argparse.Namespace) -> dict[str, Any]:
     group = TransformationMdp.polygon(sides, mirrors).group()
     return {
         "order": group.order,
-        "verdict": "found" if group.order > 1 else "trivial",
+        "verdict": group.verdict(in_doubt=False),
         "doubt": "",
         "elements": [{"state": (each.round(12) + 0.0).tolist()} for each in group.matrices],
     } | group.structure()
@@ -100,8 +97,6 @@ def _of_vehicle(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _of_environment(args: argparse.Namespace) -> dict[str, Any]:
-    from symtrack_ros.errors import require_modules
-
     require_modules("gymnasium", extra="gym")
     from symtrack_ros.interop.gymnasium_samples import gymnasium_samples
     from symtrack_ros.symmetry.discovery.search import discover
@@ -111,7 +106,6 @@ def _of_environment(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _of_log(args: argparse.Namespace) -> dict[str, Any]:
-    from symtrack_ros.errors import SymtrackError, require_modules
     from symtrack_ros.files import validate
     from symtrack_ros.vehicles import Multirotor, Vehicle
     from symtrack_ros.vehicles.description import load_vehicle

@@ -1,9 +1,12 @@
 """Run an experiment over several seeds: a paper's, or flights with faults."""
 
 import argparse
+import functools
 import signal
 from pathlib import Path
 from typing import Any
+
+from symtrack_ros.errors import SymtrackError, require_modules
 
 MOST_SEEDS, MOST_STEPS = 1000, 1_000_000
 _ONLY_FOR = {
@@ -11,6 +14,7 @@ _ONLY_FOR = {
     **{option: ["paper", "time-reversal", "discovery"] for option in ("steps", "scheduler")},
     **{option: ["time-reversal"] for option in ("preset", "reduction", "tsda")},
 }
+_say = functools.partial(print, flush=True)  # progress must show in a job's log file too
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,8 +53,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from symtrack_ros.errors import SymtrackError, require_modules
-
     for option, most in ("seeds", MOST_SEEDS), ("steps", MOST_STEPS):
         if getattr(args, option) is not None and not 1 <= getattr(args, option) <= most:
             raise SymtrackError(f"--{option} must be from 1 to {most}")
@@ -63,11 +65,10 @@ def run(args: argparse.Namespace) -> None:
         raise SymtrackError("this study needs a --task")
     require_modules("jax", "onnx", "matplotlib", extra="train")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, which saves each run
-    print("Training; the same command resumes after an interruption", flush=True)
+    _say("Training; the same command resumes after an interruption")
     options = {key: getattr(args, key) for key in ("variants", "steps", "scheduler")}
-    {"paper": _paper, "time-reversal": _time_reversal, "discovery": _discovery}[args.name](
-        args, options
-    )
+    studies = {"paper": _paper, "time-reversal": _time_reversal, "discovery": _discovery}
+    studies[args.name](args, options)
 
 
 def _paper(args: argparse.Namespace, options: dict[str, Any]) -> None:
@@ -75,9 +76,7 @@ def _paper(args: argparse.Namespace, options: dict[str, Any]) -> None:
 
     def announce(name: str, record: dict[str, Any]) -> None:
         row = record["row"]
-        print(
-            f"{name}: {100 * row['position_mean_m']:.2f} cm in {row['seconds']:.0f} s", flush=True
-        )
+        _say(f"{name}: {100 * row['position_mean_m']:.2f} cm in {row['seconds']:.0f} s")
 
     options |= {"references": args.references, "on_done": announce}
     print(study(args.task, args.seeds or 5, args.out, **options))
@@ -91,10 +90,10 @@ def _time_reversal(args: argparse.Namespace, options: dict[str, Any]) -> None:
     def announce(name: str, record: dict[str, Any]) -> None:
         row = record["row"]
         solved = f"solved at {row['steps_to_solve']}" if row["steps_to_solve"] else "not solved"
-        print(f"{name}: return {row['return']:.0f}, {solved}, {row['seconds']:.0f} s", flush=True)
+        _say(f"{name}: return {row['return']:.0f}, {solved}, {row['seconds']:.0f} s")
 
     benchmark = find_benchmark(args.task, args.preset or "small", args.reduction, args.references)
-    options |= {"tsda": args.tsda or "auto", "on_note": print, "on_done": announce}
+    options |= {"tsda": args.tsda or "auto", "on_note": _say, "on_done": announce}
     print(study(benchmark, args.seeds or 5, args.out, **options))
     print(f"Wrote results.json, feasibility.json, table.md, learning.png and runs/ in {args.out}")
 
@@ -107,8 +106,6 @@ def _discovery(args: argparse.Namespace, options: dict[str, Any]) -> None:
 
 
 def _faults(args: argparse.Namespace) -> None:
-    from symtrack_ros.errors import require_modules
-
     require_modules("pybullet", "pymavlink", "matplotlib", extra="sim")
     from symtrack_ros.studies.faults import study
 

@@ -1,6 +1,5 @@
 """Tasks of dm_control's suite as worlds for our off-policy learners, from states or from pixels."""
 
-import contextlib
 import ctypes.util
 import functools
 import importlib
@@ -30,12 +29,13 @@ def _suite() -> Any:
     """dm_control chooses how to render when it is imported, and by default wants a display."""
     require_modules("dm_control", extra="control")
     found = [name.lower() for name in ("EGL", "OSMesa") if ctypes.util.find_library(name)]
-    if "MUJOCO_GL" not in os.environ:
-        for renderer in *found, "off":
-            os.environ["MUJOCO_GL"] = renderer
-            with contextlib.suppress(Exception):  # a library without a driver; states need neither
-                return importlib.import_module("dm_control.suite")
-    return importlib.import_module("dm_control.suite")
+    for renderer in [os.environ["MUJOCO_GL"]] if "MUJOCO_GL" in os.environ else [*found, "off"]:
+        os.environ["MUJOCO_GL"] = renderer
+        try:
+            return importlib.import_module("dm_control.suite")
+        except Exception as error:  # a library without a driver; states need neither
+            reason = error
+    raise SymtrackError(f"dm_control does not load with MUJOCO_GL={renderer}: {reason}")
 
 
 class ControlSuiteWorld:

@@ -19,7 +19,7 @@ LONGEST = 10_000  # steps, so that an environment without a time limit can be ev
 def _make(name: str) -> "gymnasium.Env[Any, Any]":
     try:
         return gymnasium.make(name)
-    except (gymnasium.error.Error, ImportError, ValueError) as error:
+    except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
         raise SymtrackError(f"Gymnasium cannot make '{name:.60}': {error}") from None
 
 
@@ -66,6 +66,7 @@ class GymnasiumWorld:
         self.discrete = isinstance(self._env.action_space, spaces.Discrete)
         self.reversal, self._reward = reversal, reward
         self._state: Array = None
+        self._age = 0  # steps
         self.turn_back: Callable[[], None] | None = None
         if turn_back:
             self.turn_back = functools.partial(self._turn_back, turn_back)

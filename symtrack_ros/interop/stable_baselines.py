@@ -28,9 +28,9 @@ class TrackingVecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
-        features, rewards, lost, truncated, _ = self._vector.stepper.step(self._actions)
+        features, rewards, lost, truncated, errors = self._vector.stepper.step(self._actions)
         over = lost | truncated
-        infos: list[dict[str, Any]] = [{} for _ in over]
+        infos: list[dict[str, Any]] = [{"position_error": each} for each in errors.tolist()]
         for index in np.flatnonzero(over):
             infos[index]["terminal_observation"] = features[index]
             infos[index]["TimeLimit.truncated"] = bool(truncated[index])

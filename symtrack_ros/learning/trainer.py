@@ -151,19 +151,19 @@ def _resume(run: Run, checkpoint: Path, force: bool) -> None:
 
 def optimise(
     run: Run,
-    checkpoint: Path,
+    checkpoint: Path | None,
     on_step: Callable[[Report], None],
     should_stop: Callable[[], bool],
 ) -> None:
-    """Take the remaining steps, saving to `checkpoint` on the way."""
-    steps, saved_at = run.steps, time.monotonic()
+    """Take the remaining steps, saving to any `checkpoint` on the way."""
+    steps, due = run.steps, time.monotonic() + CHECKPOINT_EVERY
     for step in range(len(run.errors) + 1, steps + 1):
         run.step()
         on_step(Report(step, steps, min(run.errors[-1][0])))
         stopping = should_stop()
-        if stopping or step == steps or time.monotonic() > saved_at + CHECKPOINT_EVERY:
+        if checkpoint and (stopping or step == steps or time.monotonic() > due):
             run.save(checkpoint)
-            saved_at = time.monotonic()
+            due = time.monotonic() + CHECKPOINT_EVERY
         if stopping:
             raise Interrupted(f"stopped after step {step} of {steps}; run it again to resume")
 

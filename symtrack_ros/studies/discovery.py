@@ -57,11 +57,8 @@ def _discovered(run: CompiledRun, seed: int) -> Discovery:
     return discover(Samples(state, action, reward, after, 1 - continues, True), seed)
 
 
-def _with_group(
-    plain: CompiledRun, found: Discovery, variant: str, seed: int, *recipe: Any
-) -> CompiledRun:
-    """It goes on with all that the plain run has learned and seen."""
-    run = CompiledRun(_program(variant, found.group.order, *recipe), seed)
+def _go_on(plain: CompiledRun, run: CompiledRun, found: Discovery, variant: str) -> CompiledRun:
+    """`run`, with the group that was found, and all that the plain run has learned and seen."""
     student = plain.snapshot.student
     maps = tuple(each.astype(np.float32) for each in (found.state_maps, found.action_maps))
     agent = student.state._replace(more=maps) if variant == "ours" else (student.state, maps)
@@ -72,18 +69,16 @@ def _with_group(
 def _symmetry(run: CompiledRun, found: Discovery | None) -> dict[str, Any]:
     """What the run has of one, and how far its L is from I and from the true mirror, −I."""
     if found:
-        maps, facts = (
-            tuple(x[-1] for x in (found.state_maps, found.action_maps)),
-            {"order": found.group.order},
-        )
+        pair, facts = (found.state_maps[-1], found.action_maps[-1]), {"order": found.group.order}
     elif learned := run.snapshot.student.state.more:
-        maps, facts = tuple(map(np.array, learned.pairs[0])), {"gated_updates": int(learned.gated)}
+        pair, facts = learned.pairs[0], {"gated_updates": int(learned.gated)}
     else:
         return {}
-    eye = np.eye(len(maps[0]))
-    gaps = {"from_identity": maps[0] - eye, "from_mirror": maps[0] + eye}
+    state_map, action_map = map(np.array, pair)
+    eye = np.eye(len(state_map))
+    gaps = {"from_identity": state_map - eye, "from_mirror": state_map + eye}
     sizes = {key: float(np.linalg.norm(gap) / np.linalg.norm(eye)) for key, gap in gaps.items()}
-    return facts | sizes | {"L": maps[0].tolist(), "K": maps[1].tolist()}
+    return facts | sizes | {"L": state_map.tolist(), "K": action_map.tolist()}
 
 
 def _is_solved(returns: list[float]) -> bool:
@@ -92,12 +87,12 @@ def _is_solved(returns: list[float]) -> bool:
 
 
 def train(
-    variant: str,
-    seed: int,
     schedule: Schedule,
     settings: DqnSettings,
-    path: Path,
-    should_stop: Callable[[], bool],
+    variant: str,
+    seed: int,
+    checkpoint: Path | None = None,
+    should_stop: Callable[[], bool] = lambda: False,
 ) -> jobs.Outcome:
     """It ends once solved. That takes seconds, so it keeps no checkpoint."""
     started, seeking, found, spent = time.monotonic(), variant not in THESIS, None, 0
@@ -111,7 +106,8 @@ def train(
             found, spent = _discovered(run, seed), run.step
             seeking = found.verdict == "undetermined" and spent < LONGEST_SEARCH
             if found.verdict == "found":
-                run = _with_group(run, found, variant, seed, schedule, settings)
+                program = _program(variant, found.group.order, schedule, settings)
+                run = _go_on(run, CompiledRun(program, seed), found, variant)
         steps.append(run.step)
         returns.append(run.evaluate())
     row = {
@@ -124,7 +120,7 @@ def train(
         "seconds": time.monotonic() - started,
     }
     curves = {"steps": steps, "return": returns}
-    return jobs.Outcome({"row": row | _symmetry(run, found), "curves": curves}, b"")
+    return jobs.Outcome({"row": row | _symmetry(run, found), "curves": curves})
 
 
 def study(
@@ -141,16 +137,12 @@ def study(
         raise SymtrackError(f"the thesis's one task is cartpole, not '{task:.60}'")
     schedule = SCHEDULE._replace(steps=steps or SCHEDULE.steps)
     schedule.check()
-    todo: dict[str, jobs.Job] = {
-        f"{variant}-seed{seed}": functools.partial(train, variant, seed, schedule, SETTINGS)
-        for seed in range(seeds)
-        for variant in jobs.choose(variants, VARIANTS)
-    }
     identity = {"study": "discovery", "task": "cartpole"} | schedule._asdict() | SETTINGS._asdict()
-    records = jobs.complete(todo, identity, out, scheduler)
-    jobs.write_rows(records, VARIANTS, out)
+    chosen = jobs.choose(variants, VARIANTS)
+    jobs.complete(
+        functools.partial(train, schedule, SETTINGS), chosen, seeds, identity, out, scheduler
+    )
 
     from symtrack_ros.studies import discovery_report  # workers need no matplotlib
 
-    discovery_report.draw(records, out)
-    return jobs.write_table(discovery_report.table(records), out)
+    return discovery_report.write(jobs.collect(out, VARIANTS), out)

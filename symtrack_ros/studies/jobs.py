@@ -1,11 +1,12 @@
-"""Runs a study's jobs, and keeps each result as soon as it exists."""
+"""Trains each of a study's variants for each seed, and keeps each result as soon as it exists."""
 
 import contextlib
+import itertools
 import json
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,16 +17,86 @@ from symtrack_ros.files import make_writable_folder, replacing, write_json
 
 CONNECTING = 10  # s
 
+Record = dict[str, Any]  # of one run: a "row" of results.json, and "curves"
+Groups = dict[str, list[Record]]  # by variant, in the order of the seeds
+
 
 class Outcome(NamedTuple):
     """Plain data, so that it travels from a worker that shares no disk with us."""
 
-    record: dict[str, Any]
-    policy: bytes  # empty if the job has no policy file
+    record: Record
+    policy: bytes = b""  # a policy file, if the run has one
 
 
-# A job is given a checkpoint's path, and a function that says whether to stop.
-Job = Callable[[Path, Callable[[], bool]], Outcome]
+# It is given a variant, a seed, any checkpoint's path, and a function that says whether to stop.
+Train = Callable[[str, int, Path | None, Callable[[], bool]], Outcome]
+OnDone = Callable[[str, Record], None]  # is given the run's name
+
+
+def choose(variants: list[str] | None, known: list[str]) -> list[str]:
+    """Those that were asked for, in the order of `known`; by default all."""
+    if unknown := set(variants or ()) - set(known):
+        raise SymtrackError(f"no variant '{unknown.pop():.60}': choose from {', '.join(known)}")
+    return [variant for variant in known if variant in (variants or known)]
+
+
+def complete(
+    train: Train,
+    variants: list[str],
+    seeds: int,
+    identity: Mapping[str, Any],
+    out: Path,
+    scheduler: str = "",
+    on_done: OnDone = lambda name, record: None,
+) -> None:
+    """Train the runs that `out` lacks. `identity` is whatever they must share with those it has.
+
+    A run that fails, as by diverging, would fail again on resuming. So the others finish first.
+    """
+    _claim(out, identity)
+    runs, failures = out.resolve() / "runs", []
+    futures: dict[Future[Outcome], str] = {}
+    with _executor(scheduler) as (pool, stopping):
+        try:
+            for seed, variant in itertools.product(range(seeds), variants):
+                name = f"{variant}-seed{seed}"
+                if not (runs / f"{name}.json").exists():
+                    path = runs / f"{name}.checkpoint.npz"
+                    futures[pool.submit(_run, train, variant, seed, path, stopping.is_set)] = name
+            for future in as_completed(futures):
+                name, error = futures[future], future.exception()
+                if isinstance(error, SymtrackError):
+                    failures.append(f"{name}: {error}")
+                elif error and scheduler:
+                    raise SymtrackError(f"a Dask worker failed on {name}: {error!r}") from error
+                else:
+                    _keep(runs, name, outcome := future.result())
+                    on_done(name, outcome.record)
+        finally:
+            stopping.set()
+            for future in futures:
+                future.cancel()
+    if failures:
+        raise SymtrackError(f"{len(failures)} of {len(futures)} runs failed. {failures[0]}")
+
+
+def collect(out: Path, known: list[str]) -> Groups:
+    """Every run in `out`, those of earlier calls too. Their rows are written to results.json."""
+    groups: Groups = {variant: [] for variant in known}
+    for path in sorted(out.glob("runs/[!.]*.json")):
+        record = _read(path, "row", "curves")
+        groups.setdefault(record["row"]["variant"], []).append(record)
+    for group in groups.values():
+        group.sort(key=lambda record: record["row"]["seed"])
+    write_json(out / "results.json", [each["row"] for group in groups.values() for each in group])
+    return {variant: group for variant, group in groups.items() if group}
+
+
+def _run(
+    train: Train, variant: str, seed: int, checkpoint: Path, should_stop: Callable[[], bool]
+) -> Outcome:
+    """A worker that does not share our disk keeps no checkpoint."""
+    return train(variant, seed, checkpoint if checkpoint.parent.is_dir() else None, should_stop)
 
 
 @contextlib.contextmanager
@@ -63,63 +134,17 @@ def _claim(out: Path, identity: Mapping[str, Any]) -> None:
     write_json(path, expected)
 
 
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError):
-        raise SymtrackError(f"{path} is damaged: delete it, and run the study again") from None
+def _read(path: Path, *keys: str) -> dict[str, Any]:
+    with contextlib.suppress(ValueError):
+        if isinstance(found := json.loads(path.read_bytes()), dict) and found.keys() >= {*keys}:
+            return found
+    raise SymtrackError(f"{path} is damaged: delete it, and run the study again")
 
 
-def complete(
-    jobs: Mapping[str, Job],
-    identity: Mapping[str, Any],
-    out: Path,
-    scheduler: str = "",
-    on_done: Callable[[str, dict[str, Any]], None] = lambda name, record: None,
-) -> list[dict[str, Any]]:
-    """Run the jobs that `out` lacks; return every record in it, those of earlier calls too."""
-    _claim(out, identity)
-    runs = out.resolve() / "runs"
-    with _executor(scheduler) as (pool, stopping):
-        futures = {
-            pool.submit(job, runs / f"{name}.checkpoint.npz", stopping.is_set): name
-            for name, job in jobs.items()
-            if not (runs / f"{name}.json").exists()
-        }
-        try:
-            for future in as_completed(futures):
-                name, error = futures[future], future.exception()
-                if error and scheduler:
-                    raise SymtrackError(f"a Dask worker failed on {name}: {error!r}") from error
-                record, policy = future.result()
-                if policy:
-                    with replacing(runs / f"{name}.onnx") as scratch:
-                        scratch.write_bytes(policy)
-                write_json(runs / f"{name}.json", record)
-                (runs / f"{name}.checkpoint.npz").unlink(missing_ok=True)
-                on_done(name, record)
-        finally:
-            stopping.set()
-            for future in futures:
-                future.cancel()
-    return [_read(path) for path in sorted(runs.glob("[!.]*.json"))]
-
-
-def choose(variants: list[str] | None, known: list[str]) -> list[str]:
-    """Those that were asked for, in the order of `known`; by default all."""
-    if unknown := set(variants or ()) - set(known):
-        raise SymtrackError(f"no variant '{unknown.pop():.60}': choose from {', '.join(known)}")
-    return [variant for variant in known if variant in (variants or known)]
-
-
-def write_rows(records: list[dict[str, Any]], known: list[str], out: Path) -> None:
-    """Sort `records` by variant and seed, and write their rows."""
-    order = list(dict.fromkeys(known + [record["row"]["variant"] for record in records]))
-    records.sort(key=lambda record: (order.index(record["row"]["variant"]), record["row"]["seed"]))
-    write_json(out / "results.json", [record["row"] for record in records])
-
-
-def write_table(table: str, out: Path) -> str:
-    with replacing(out / "table.md") as scratch:
-        scratch.write_text(table, encoding="utf-8")
-    return table
+def _keep(runs: Path, name: str, outcome: Outcome) -> None:
+    """The record marks a run as done, so it comes after the policy."""
+    if outcome.policy:
+        with replacing(runs / f"{name}.onnx") as scratch:
+            scratch.write_bytes(outcome.policy)
+    write_json(runs / f"{name}.json", outcome.record)
+    (runs / f"{name}.checkpoint.npz").unlink(missing_ok=True)

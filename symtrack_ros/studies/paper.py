@@ -1,7 +1,6 @@
 """The tracking paper's experiment: PPO on each quotient of one task, with the same settings."""
 
 import functools
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -48,24 +47,20 @@ def _errors(flown: Flights) -> dict[str, float]:
 def _train(
     vehicle: dict[str, Any],
     rest_of_task: tuple[Any, ...],
-    variant: str,
     settings: PpoSettings,
+    variant: str,
     seed: int,
-    checkpoint: Path,
+    checkpoint: Path | None,
     should_stop: Callable[[], bool],
 ) -> jobs.Outcome:
     task = Task.of(vehicle, rest_of_task)
     program = _program(task, variant, settings)
-    with ThreadPoolExecutor(1) as pool, tempfile.TemporaryDirectory() as folder:
-        run, policy = MdpRun(program, range(seed, seed + 1), pool), Path(folder, "policy.onnx")
-        if not checkpoint.parent.is_dir():  # a worker that does not share our disk
-            checkpoint = Path(folder, checkpoint.name)
-        if checkpoint.exists():
+    with ThreadPoolExecutor(1) as pool:
+        run = MdpRun(program, range(seed, seed + 1), pool)
+        if checkpoint and checkpoint.exists():
             run.restore(checkpoint)
         trainer.optimise(run, checkpoint, lambda report: None, should_stop)
         (flown,) = run.flights()
-        run.export(0, {"network": flown.score()}, policy)
-        saved = policy.read_bytes()
 
     history = [each for (each,) in run.history]
     samples = program.learner.samples * np.minimum(
@@ -90,7 +85,8 @@ def _train(
         "time": (np.arange(0, task.steps, stride) * task.vehicle.period).tolist(),
         **{name: getattr(flown.errors, name).mean(axis=1)[::stride].tolist() for name in UNITS},
     }
-    return jobs.Outcome({"row": row, "curves": curves}, saved)
+    policy = run.policy_file(0, {"network": flown.score()})
+    return jobs.Outcome({"row": row, "curves": curves}, policy)
 
 
 def study(
@@ -102,22 +98,14 @@ def study(
     references: References | None = None,
     steps: int | None = None,
     scheduler: str = "",
-    on_done: Callable[[str, dict[str, Any]], None] = lambda name, record: None,
+    on_done: jobs.OnDone = lambda name, record: None,
 ) -> str:
     """Train what `out` lacks; write results.json, the table and the plots; return the table."""
     task = find_task(task_name, references)
     known = list(reductions_of(task.vehicle))
-    chosen = jobs.choose(variants, known)
     settings = SETTINGS.get(task_name.lower(), PpoSettings())
     settings = settings._replace(steps=steps or settings.steps)
     vehicle = task.vehicle.model_dump()
-    todo: dict[str, jobs.Job] = {
-        f"{variant}-seed{seed}": functools.partial(
-            _train, vehicle, task[1:], variant, settings, seed
-        )
-        for seed in range(seeds)
-        for variant in chosen
-    }
     identity = {
         "study": "paper",
         "vehicle": vehicle,
@@ -125,11 +113,9 @@ def study(
         "exact": task.exact,
         **settings._asdict(),
     }
-    records = jobs.complete(todo, identity, out, scheduler, on_done)
-    jobs.write_rows(records, known, out)
+    train = functools.partial(_train, vehicle, task[1:], settings)
+    jobs.complete(train, jobs.choose(variants, known), seeds, identity, out, scheduler, on_done)
 
     from symtrack_ros.studies import paper_report  # workers need no matplotlib
 
-    table = jobs.write_table(paper_report.table(records, task.vehicle.turns), out)
-    paper_report.draw(records, task, out)
-    return table
+    return paper_report.write(jobs.collect(out, known), task, out)

@@ -1,17 +1,15 @@
 """The tracking paper's Table 1 and Figure 2, from a study's records."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator
 
-from symtrack_ros.files import replacing
 from symtrack_ros.learning.mdp.task import Task
+from symtrack_ros.studies.jobs import Groups
+from symtrack_ros.studies.reporting import markdown, publish
 
-Records = list[dict[str, Any]]  # each has a "row" and "curves"
 _TRANSLATION = [  # heading, key, factor
     ("Position, mean, cm", "position_mean_m", 100),
     ("RMS, cm", "position_rms_m", 100),
@@ -39,13 +37,6 @@ _ERRORS = {
 }
 
 
-def by_variant(records: Records) -> dict[str, Records]:
-    groups: dict[str, Records] = {}
-    for record in records:
-        groups.setdefault(record["row"]["variant"], []).append(record)
-    return groups
-
-
 def _cell(values: list[float | None], factor: float) -> str:
     known = [factor * value for value in values if value is not None]
     if not known:
@@ -56,27 +47,22 @@ def _cell(values: list[float | None], factor: float) -> str:
     return f"{mean:.{digits}f} ± {deviation:.{digits}f}{share}"
 
 
-def table(records: Records, turns: bool) -> str:
+def _table(groups: Groups, turns: bool) -> str:
     """Markdown: the mean and standard deviation over the seeds."""
     columns = _TRANSLATION + _ROTATION * turns + _TRAINING
     lines = []
-    for variant, group in by_variant(records).items():
+    for variant, group in groups.items():
         cells = (_cell([each["row"][key] for each in group], factor) for _, key, factor in columns)
         lines.append([variant, *cells])
     return markdown(["Variant", *(heading for heading, _, _ in columns)], lines)
 
 
-def markdown(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = headings, ["---"] * len(headings), *rows
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
-
-
-def _panels(records: Records, title: str, along: str, label: str, keys: dict[str, str]) -> Figure:
+def _panels(groups: Groups, title: str, along: str, label: str, keys: dict[str, str]) -> Figure:
     """Each variant's mean over the seeds, in a band from the least to the most."""
     figure = Figure(figsize=(11, 1 + 1.6 * len(keys)), layout="constrained")
     figure.suptitle(title, parse_math=False)
     for axes, key in zip(figure.subplots(len(keys) // 2, 2).flat, keys, strict=True):
-        for variant, group in by_variant(records).items():
+        for variant, group in groups.items():
             x, values = group[0]["curves"][along], np.array([r["curves"][key] for r in group])
             axes.plot(x, values.mean(axis=0), label=variant)
             axes.fill_between(x, values.min(axis=0), values.max(axis=0), alpha=0.2)
@@ -86,18 +72,16 @@ def _panels(records: Records, title: str, along: str, label: str, keys: dict[str
     return figure
 
 
-def draw(records: Records, task: Task, out: Path) -> None:
+def write(groups: Groups, task: Task, out: Path) -> str:
     title, turns = task.vehicle.name, task.vehicle.turns
-    learning = _panels(records, title, "steps", "steps of the MDP", _LEARNING)
+    learning = _panels(groups, title, "steps", "steps of the MDP", _LEARNING)
     for axes, best in zip(learning.axes, (1, task.steps), strict=True):
         # Early losses are many times the best reward, and on a linear scale would flatten the rest.
         axes.set_yscale("symlog", linthresh=best, linscale=2)
         axes.yaxis.set_major_locator(FixedLocator([best * x for x in (-100, -10, -1, 0, 0.5, 1)]))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.set_ylim(top=1.05 * best)
-    errors = _panels(records, title, "time", "time, s", dict([*_ERRORS.items()][: 2 + 2 * turns]))
+    errors = _panels(groups, title, "time", "time, s", dict([*_ERRORS.items()][: 2 + 2 * turns]))
     for axes in errors.axes:
         axes.set_yscale("log")
-    for name, figure in ("learning.png", learning), ("errors.png", errors):
-        with replacing(out / name) as scratch:
-            figure.savefig(scratch)
+    return publish(out, _table(groups, turns), learning=learning, errors=errors)

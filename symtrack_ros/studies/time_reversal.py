@@ -21,13 +21,17 @@ CHECKPOINT_EVERY = 300.0  # s; a checkpoint holds the whole replay buffer
 
 
 def _train(
-    benchmark: Benchmark, variant: str, seed: int, path: Path, should_stop: Callable[[], bool]
+    benchmark: Benchmark,
+    variant: str,
+    seed: int,
+    path: Path | None,
+    should_stop: Callable[[], bool],
 ) -> jobs.Outcome:
     schedule, identity = benchmark.recipe.schedule, {"variant": variant, "seed": seed}
     saved_at = started = time.monotonic()
     run = benchmark.problem().run(benchmark.recipe, VARIANTS[variant], seed)
     curve: list[list[float]] = []  # transitions, and the return after them
-    if path.exists():
+    if path and path.exists():
         example: Any = np.zeros(0), 0.0, run.snapshot
         table, earlier, run.snapshot = checkpoint.restore(path, identity, example)
         curve, started = table.tolist(), started - float(earlier)
@@ -35,17 +39,16 @@ def _train(
         run.advance()
         if run.step % schedule.evaluate_every == 0 or run.step == schedule.steps:
             curve.append([run.step, run.evaluate()])
+            if not np.isfinite(curve[-1][1]):
+                raise SymtrackError(f"it diverged: its return at {run.step} steps is not finite")
         stopping, now = should_stop(), time.monotonic()
-        # A worker may not share our disk.
-        if (stopping or now > saved_at + CHECKPOINT_EVERY) and path.parent.is_dir():
+        if path and (stopping or now > saved_at + CHECKPOINT_EVERY):
             checkpoint.save(path, identity, (np.array(curve), now - started, run.snapshot))
             saved_at = time.monotonic()
         if stopping:
             raise Interrupted(f"stopped after {run.step} steps; run it again to resume")
 
     steps, returns = [int(step) for step, _ in curve], [value for _, value in curve]
-    if not np.isfinite(returns).all():
-        raise SymtrackError(f"{variant} diverged with seed {seed}: its return is not finite")
     goal = np.inf if benchmark.solved is None else benchmark.solved
     row = identity | {
         "steps_to_solve": next((int(step) for step, value in curve if value >= goal), None),
@@ -69,7 +72,7 @@ def study(
     steps: int | None = None,
     scheduler: str = "",
     on_note: Callable[[str], None] = lambda note: None,
-    on_done: Callable[[str, dict[str, Any]], None] = lambda name, record: None,
+    on_done: jobs.OnDone = lambda name, record: None,
 ) -> str:
     """Train what `out` lacks; write results.json, the table and the curves; return the table.
 
@@ -89,20 +92,14 @@ def study(
     if not measured and allowed:
         benchmark.problem().run(recipe, True, 0)  # which refuses a problem that has no reversal
     on_note(note)
-    todo: dict[str, jobs.Job] = {
-        f"{variant}-seed{seed}": functools.partial(_train, benchmark, variant, seed)
-        for seed in range(seeds)
-        for variant in chosen
-    }
     identity = {"study": "time-reversal", "task": benchmark.name, **benchmark.details}
     identity |= recipe.schedule._asdict() | recipe.sac._asdict() | recipe.pixels._asdict()
-    records = jobs.complete(todo, identity, out, scheduler, on_done)
-    jobs.write_rows(records, list(VARIANTS), out)
+    train = functools.partial(_train, benchmark)
+    jobs.complete(train, chosen, seeds, identity, out, scheduler, on_done)
     write_json(
         out / "feasibility.json", measured and measured._asdict() | {"holds": measured.holds}
     )
 
     from symtrack_ros.studies import time_reversal_report  # workers need no matplotlib
 
-    time_reversal_report.draw(records, benchmark, out)
-    return jobs.write_table(time_reversal_report.table(records), out)
+    return time_reversal_report.write(jobs.collect(out, list(VARIANTS)), benchmark, out)

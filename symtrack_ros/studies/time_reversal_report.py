@@ -4,12 +4,11 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy import stats
 
-from symtrack_ros.files import replacing
 from symtrack_ros.geometry import Array
 from symtrack_ros.learning.offpolicy.problem import Benchmark
-from symtrack_ros.studies.paper_report import Records, by_variant, markdown
+from symtrack_ros.studies.jobs import Groups, Record
+from symtrack_ros.studies.reporting import column, interval, markdown, publish, solved
 
 _HEADINGS = "Variant", "Solved", "k steps to solve", "Final return", "Mean return", "Seconds"
 _LEGEND = (
@@ -18,47 +17,29 @@ _LEGEND = (
 )
 
 
-def _measures(group: Records) -> Array:
+def _measures(group: list[Record]) -> Array:
     """(measures, seeds)"""
-    rows = [record["row"] for record in group]
-    steps = [1e-3 * (row["steps_to_solve"] or row["steps"]) for row in rows]
-    return np.array([steps, *([row[key] for row in rows] for key in ("return", "mean_return"))])
+    steps = np.fmin(column(group, "steps_to_solve"), column(group, "steps"))
+    return np.array([1e-3 * steps, column(group, "return"), column(group, "mean_return")])
 
 
-def half_width(*samples: Array) -> float:
-    """Of the 95% interval of one sample's mean, or of the difference of two samples' means."""
-    if min(map(len, samples)) < 2:
-        return np.inf
-    variances = np.array([np.var(each, ddof=1) / len(each) for each in samples])
-    if not variances.any():
-        return 0.0
-    freedom = variances.sum() ** 2 / np.sum(variances**2 / [len(each) - 1 for each in samples])
-    return float(stats.t.ppf(0.975, freedom) * np.sqrt(variances.sum()))
-
-
-def _cell(value: float, *samples: Array) -> str:
-    half = half_width(*samples)
-    return f"{value:.1f} ± {half:.1f}" if half < np.inf else f"{value:.1f}"
-
-
-def table(records: Records) -> str:
-    groups, lines = by_variant(records), []
+def table(groups: Groups) -> str:
+    lines = []
     for variant, group in groups.items():
-        solved = sum(record["row"]["steps_to_solve"] is not None for record in group)
-        seconds = np.mean([record["row"]["seconds"] for record in group])
-        cells = (_cell(values.mean(), values) for values in _measures(group))
-        lines.append([variant, f"{solved} of {len(group)}", *cells, f"{seconds:.0f}"])
+        cells = (interval(values.mean(), values) for values in _measures(group))
+        lines.append([variant, solved(group), *cells, f"{column(group, 'seconds').mean():.0f}"])
     if len(groups) == 2:
         pairs = zip(*map(_measures, groups.values()), strict=True)
-        lines.append(["difference", "", *(_cell(b.mean() - a.mean(), a, b) for a, b in pairs), ""])
+        cells = (interval(b.mean() - a.mean(), a, b) for a, b in pairs)
+        lines.append(["difference", "", *cells, ""])
     return f"{markdown(_HEADINGS, lines)}\n{_LEGEND}"
 
 
-def draw(records: Records, benchmark: Benchmark, out: Path) -> None:
-    """Each variant's mean over the seeds, in a band of one standard deviation."""
+def write(groups: Groups, benchmark: Benchmark, out: Path) -> str:
+    """The plot has each variant's mean over the seeds, in a band of one standard deviation."""
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    for variant, group in by_variant(records).items():
+    for variant, group in groups.items():
         steps, returns = group[0]["curves"]["steps"], [each["curves"]["return"] for each in group]
         mean, deviation = np.mean(returns, axis=0), np.std(returns, axis=0)
         axes.plot(steps, mean, ".-", label=variant)
@@ -69,5 +50,4 @@ def draw(records: Records, benchmark: Benchmark, out: Path) -> None:
     axes.set_title(benchmark.name, parse_math=False)
     axes.grid(alpha=0.3)
     axes.legend()
-    with replacing(out / "learning.png") as scratch:
-        figure.savefig(scratch)
+    return publish(out, table(groups), learning=figure)

@@ -12,6 +12,7 @@ from symtrack_ros.vehicles.costs import Costs
 from symtrack_ros.vehicles.state import Reference, State
 
 TOLERANCE = 1e-6
+_SAMPLES = 32
 _NUDGE = 1e-5  # for central differences
 Situation = tuple[State, Reference, Scalars]  # s and a
 
@@ -43,22 +44,18 @@ def _lookalikes(errors: Array) -> list[tuple[Array, Array]]:
 
 
 def check_reduction(
-    vehicle: Vehicle,
-    reduction: Reduction,
-    costs: Costs | None = None,
-    samples: int = 32,
-    seed: int = 0,
+    vehicle: Vehicle, reduction: Reduction, costs: Costs | None = None
 ) -> Residuals:
     """Raise `SymtrackError`, naming each law that fails on random states, actions and elements.
 
     As in the paper, actions are unbounded and act at once.
     """
-    rng, costs = np.random.default_rng(seed), costs or Costs()
+    rng, costs = np.random.default_rng(0), costs or Costs()
     low, high = vehicle.action_range()[..., None]
     free = np.tile(vehicle.free, 2)[:, None]
     # Within the bounds no attitude error nears a half turn, where the cost has a kink.
-    point = rng.uniform(-0.8, 0.8, (24 + 2 * len(low), samples))
-    following = rng.uniform(low, high, (len(low), samples))  # uᵈ' ~ ρ, the same for s and gs
+    point = rng.uniform(-0.8, 0.8, (24 + 2 * len(low), _SAMPLES))
+    following = rng.uniform(low, high, (len(low), _SAMPLES))  # uᵈ' ~ ρ, the same for s and gs
 
     def situation(point: Array) -> Situation:
         state, goal = (State.from_tangent(list(part * free)) for part in (point[:12], point[12:24]))
@@ -66,7 +63,7 @@ def check_reduction(
         return state, Reference(goal, list(wanted)), list(action)
 
     def table(*trees: object) -> Array:
-        return layout.table(trees, samples)
+        return layout.table(trees, _SAMPLES)
 
     def downstairs(state: State, reference: Reference, action: Scalars) -> tuple[Array, ...]:
         """(p(s), h(s, a)), the reward, and p(s')."""
@@ -86,7 +83,7 @@ def check_reduction(
         return np.array([np.abs(one - other).max(axis=0) for one, other in pairs])
 
     state, reference, action = situation(point)
-    g = list(rng.normal(0, 2, (reduction.dimension, samples)))
+    g = list(rng.normal(0, 2, (reduction.dimension, _SAMPLES)))
     moved = (
         reduction.act(g, state),
         Reference(reduction.act(g, reference.state), reduction.act_on_action(g, reference.action)),

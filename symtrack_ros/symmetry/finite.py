@@ -53,11 +53,11 @@ class FiniteGroup(NamedTuple):
                 if find(matrices, product[None], same)[0] < 0:
                     matrices = np.concatenate([matrices, product[None]])
             done += 1
-        try:
-            table = FiniteGroup.of(matrices, 2 * same).table if done == len(matrices) else None
-        except SymtrackError:
+        if done < len(matrices):
             return None
-        if table is None:
+        try:
+            table = FiniteGroup.of(matrices, 2 * same).table
+        except SymtrackError:
             return None
         for _ in range(4):  # Kazhdan's averaging, which converges quadratically
             matrices = (matrices[table] @ np.linalg.inv(matrices)).mean(axis=1)
@@ -66,6 +66,10 @@ class FiniteGroup(NamedTuple):
     @property
     def order(self) -> int:
         return len(self.matrices)
+
+    def verdict(self, in_doubt: bool) -> str:
+        """On a search that gave this group, and may have missed elements."""
+        return "found" if self.order > 1 else "undetermined" if in_doubt else "trivial"
 
     def _spanned(self, elements: Iterable[int]) -> frozenset[int]:
         members = np.unique([0, *elements])

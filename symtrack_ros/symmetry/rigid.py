@@ -34,13 +34,17 @@ class Reduced(NamedTuple):
         }
 
 
+def _up(axes: Mat3) -> Vec3:
+    return Vec3(axes.x.z, axes.y.z, axes.z.z)
+
+
 def reduce(state: State, reference: Reference) -> tuple[Reduced, Mat3]:
     """The reduced state, and the body's axes, which reduce any other world vector."""
     axes, goal = state.attitude.matrix(), reference.state
     reduced = Reduced(
         position_error=axes.project(goal.position - state.position),
         attitude_error=state.attitude.inverse() * goal.attitude,
-        up=Vec3(axes.x.z, axes.y.z, axes.z.z),
+        up=_up(axes),
         velocity=axes.project(state.velocity),
         rate=state.rate,
         reference_velocity=goal.body_velocity(),
@@ -92,6 +96,6 @@ SE2_R = Reduction(
     act=lambda g, state: displace(Vec3(*g[:3]), Vec3(0.0, 0.0, g[3]), state),
     reduce=lambda state, reference: {
         **_weightless(state, reference),
-        "up": reduce(state, reference)[0].up,
+        "up": _up(state.attitude.matrix()),
     },
 )

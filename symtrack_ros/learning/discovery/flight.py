@@ -86,14 +86,11 @@ def assess(log: FlightLog, vehicle: Multirotor) -> dict[str, Any]:
         }
         for i in members
     ]
+    group = FiniteGroup.of(matrices[members])
     return {
-        "order": len(members),
-        "verdict": "found"
-        if len(members) > 1
-        else "undetermined"
-        if set(unsure) - {"yaw"}
-        else "trivial",
+        "order": group.order,
+        "verdict": group.verdict(in_doubt=bool(set(unsure) - {"yaw"})),
         "doubt": doubt,
         "assumed": [each for each in assumed if each["name"] != "identity"],
         "elements": elements,
-    } | FiniteGroup.of(matrices[members]).structure()
+    } | group.structure()

@@ -37,7 +37,9 @@ class Search:
             kept.setdefault("motor_time_constant", "so short a lag looks like a delay")
             self._refit()
         self._give_up(dynamics.minor)  # first, or it would make its major term look unknown
-        self._give_up(("",))
+        before = self.deviations
+        self._give_up()
+        self.deviations = np.maximum(self.deviations, before)  # keeping a value does not prove it
         self._require_plausible()
 
     def values(self) -> dict[str, float]:
@@ -54,15 +56,13 @@ class Search:
         )
         self.deviations = np.where(free, self.fit.deviations, self.deviations)
 
-    def _give_up(self, prefixes: tuple[str, ...]) -> None:
+    def _give_up(self, prefixes: str | tuple[str, ...] = "") -> None:
+        """Keep those unknowns that the log does not show, of all or of those with these names."""
         shown = self.fit.deviations <= np.clip(np.abs(self.fit.spreads) / 3, *_DETERMINED)
         hidden = [u.name for u, x in zip(self.unknowns, shown | self._trims, strict=True) if not x]
         if hidden := [name for name in hidden if name.startswith(prefixes)]:
             self.kept |= dict.fromkeys(hidden, "the log does not determine it")
-            before = self.deviations
             self._refit()
-            if prefixes == ("",):  # keeping a major value does not make it true
-                self.deviations = np.maximum(self.deviations, before)
 
     def _require_plausible(self) -> None:
         if (gust := self.fit.gusts[:3].max()) > _WORST_GUST:

@@ -124,9 +124,8 @@ class Shooting:
         The noise is estimated anew at each step, and so are the gusts if any unknown is free.
         """
         unfitted = np.zeros(len(free))
-        spreads, starts, gusts, _ = before or Fit(unfitted, unfitted, _GUSTS, unfitted).restarted(
-            windows
-        )
+        first = Fit(unfitted, np.zeros((windows.size, _OWN)), _GUSTS, unfitted)
+        spreads, starts, gusts, _ = before or first
         misfit, slope = self.linearised(spreads, starts, windows)
         damping, columns = 1.0, np.flatnonzero(np.append(free, [True] * _OWN))
 
@@ -193,9 +192,8 @@ class _Normal:
         coupling[..., -1] += priors * starts
         covariances = np.linalg.inv(products[:, own, own] + np.diag(priors))
         self._moves = covariances @ coupling
-        self._shown = (1.0 - np.diagonal(covariances, axis1=1, axis2=2) * priors)[:, 12:].sum(
-            axis=0
-        )
+        shown = 1.0 - np.diagonal(covariances, axis1=1, axis2=2) * priors
+        self._shown = shown[:, 12:].sum(axis=0)
         reduced = products[:, shared][..., shared] - coupling.swapaxes(1, 2) @ self._moves
         self._matrices, self._gradients = reduced[:, :-1, :-1], reduced[:, :-1, -1]
         self._spreads, penalty = spreads, spreads @ spreads + (priors * starts**2).sum()

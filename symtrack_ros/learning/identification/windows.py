@@ -42,10 +42,8 @@ class Windows(NamedTuple):
     def coasting_error(self, period: float, lead: int) -> float:
         """m, RMS after `lead` steps, of going on at the first velocity."""
         coasted = self.start[VELOCITY] * (period * self.places[:, None])
-        squares = (np.square(self.samples[:, POSITION] - coasted) * self.present[:, POSITION])[
-            lead:
-        ]
-        return float(np.sqrt(squares.sum() / max(self.present[lead:, 0].sum(), 1)))
+        squares = np.square(self.samples[:, POSITION] - coasted) * self.present[:, POSITION]
+        return float(np.sqrt(squares[lead:].sum() / max(self.present[lead:, 0].sum(), 1)))
 
 
 def cut(log: FlightLog, commands: Floats, period: float, turns: bool) -> Windows:
@@ -73,12 +71,8 @@ def cut(log: FlightLog, commands: Floats, period: float, turns: bool) -> Windows
             f"odometry in free flight, and identification needs {FEWEST * STEPS * period:.0f} s"
         )
     impulse = np.cumsum(sent.values[:, :-1] * np.diff(sent.times), axis=1)
-    means = (
-        np.diff(
-            sent._replace(values=np.pad(impulse, ((0, 0), (1, 0)))).at(grid[:, whole]), axis=1
-        ).swapaxes(0, 1)
-        / period
-    )
+    impulses = sent._replace(values=np.pad(impulse, ((0, 0), (1, 0)))).at(grid[:, whole])
+    means = np.diff(impulses, axis=1).swapaxes(0, 1) / period
     chosen = _liveliest(means)
     grid, means = grid[:, whole][:, chosen], means[..., chosen]
 

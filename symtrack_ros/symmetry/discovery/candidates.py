@@ -31,10 +31,8 @@ def _grams(drift: Floats, inputs: Floats, weights: Floats) -> Floats:
         return float(np.linalg.norm(effects, axis=0).max()) + 1e-100
 
     effects = [weights @ inputs, inputs]
-    sizes, pace = (
-        list(map(longest, effects)),
-        max(float(np.linalg.norm(drift, 2)), 0.1 * longest(inputs)),
-    )
+    sizes = list(map(longest, effects))
+    pace = max(float(np.linalg.norm(drift, 2)), 0.1 * longest(inputs))
     for _ in range(2):
         effects.append(drift @ effects[-1])
         # Where a chain of effects has ended, what is left is noise, and must not be magnified.

@@ -126,15 +126,13 @@ class Model:
             least = min(misfit, least)
             if not improved:
                 break
-            slopes = (weights @ self._law.slopes(images)[..., :size])[..., None] * states[
-                :, None, None
-            ]
+            in_image = weights @ self._law.slopes(images)[..., :size]
+            slopes = in_image[..., None] * states[:, None, None]
             slopes -= weights[:, :-1, None] * self._expected[:, None, None, :-1]
             rows = slopes.reshape(misfits.size, -1)
             normal = rows.T @ rows + 1e-3 * len(states) * np.eye(size * size)
-            state_map = state_map - np.linalg.solve(normal, rows.T @ misfits.ravel()).reshape(
-                size, -1
-            )
+            change = np.linalg.solve(normal, rows.T @ misfits.ravel())
+            state_map = state_map - change.reshape(size, size)
             if not self.is_checkable(state_map):
                 break
         return best, least
@@ -142,10 +140,8 @@ class Model:
     def check(self, state_map: Floats, action_map: Floats) -> Check:
         """How much worse the held-out transitions are predicted by way of their images."""
         assert self._law
-        held, (states, actions) = (
-            self._held,
-            np.split(self._inputs[self._held], [self.size], axis=1),
-        )
+        held = self._held
+        states, actions = np.split(self._inputs[held], [self.size], axis=1)
         predicted = self._law(np.hstack([states @ state_map.T, actions @ action_map.T]))
         predicted[:, :-1] = predicted[:, :-1] @ np.linalg.inv(state_map).T
         excess, error = self._mean(self._squared(predicted - self._outputs[held]) - self._squares)

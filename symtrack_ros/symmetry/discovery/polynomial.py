@@ -12,6 +12,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 Floats: TypeAlias = NDArray[np.float64]
 MOST_TERMS, SAMPLES_PER_TERM = 1800, 5
+_DEGREES = range(2, 6)
 _RIDGE = 1e-9  # inputs may be tied, as a one-hot action's or a cosine and a sine are
 
 
@@ -46,11 +47,11 @@ class Polynomial:
                 )
 
     @staticmethod
-    def best(inputs: Floats, outputs: Floats, degrees: range = range(2, 6)) -> "Polynomial | None":
+    def best(inputs: Floats, outputs: Floats) -> "Polynomial | None":
         """Of the degree that predicts best; None if there are too few samples for any."""
         (count, width), errors = inputs.shape, {}
         most = min(MOST_TERMS, count // SAMPLES_PER_TERM)
-        affordable = [degree for degree in degrees if term_count(width, degree) <= most]
+        affordable = [degree for degree in _DEGREES if term_count(width, degree) <= most]
         if term_count(width, max(affordable, default=0)) > 500:  # too dear to try several
             affordable = affordable[-1:]
         for degree in affordable if len(affordable) > 1 else ():

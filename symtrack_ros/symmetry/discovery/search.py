@@ -34,7 +34,7 @@ class Discovery(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        return "found" if self.group.order > 1 else "undetermined" if self.doubt else "trivial"
+        return self.group.verdict(bool(self.doubt))
 
     def as_json(self) -> dict[str, Any]:
         parts = zip(self.state_maps, self.action_maps, self.checks, strict=True)
