@@ -79,16 +79,7 @@ def run() -> Rows:
     environment = os.environ | {"SYMTRACK_PLUGINS": str(ROOT / "bench/plain_twist.py")}
     shutil.rmtree(OUT / "paper", ignore_errors=True)
     for task in TASKS:
-        arguments = [
-            "study",
-            "paper",
-            "--task",
-            task,
-            "--seeds",
-            "5",
-            "--out",
-            OUT / "paper" / task,
-        ]
+        arguments = [*f"study paper --task {task} --seeds 5 --out".split(), OUT / "paper" / task]
         command = [sys.executable, "-m", "symtrack_ros", *arguments]
         subprocess.run(command, check=True, env=environment)
     rows = in_processes(more_flights, [(task, OUT / "paper" / task) for task in TASKS])

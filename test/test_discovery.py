@@ -221,5 +221,6 @@ def test_the_study(tmp_path, refused):
     assert ours["order"] == 2
     assert ours["steps_to_solve"] >= ours["discovery_steps"] > 0
     assert ours["from_mirror"] < 1e-3
+    assert "inf" not in (tmp_path / "table.md").read_text(encoding="utf-8")
     assert (tmp_path / "learning.png").stat().st_size > 10_000
     assert "one task is cartpole" in refused(*arguments, "--task", "walker")

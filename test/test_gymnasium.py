@@ -58,12 +58,13 @@ def test_a_vector_restarts_on_the_next_step_and_sb3s_on_the_same():
     np.testing.assert_array_equal(vector.reset(seed=3)[0], theirs.reset())
     lost = np.zeros(4, bool)
     while not lost.any():
-        last, rewards, lost, truncated, _ = vector.step(SPIN)
+        last, rewards, lost, truncated, info = vector.step(SPIN)
         restarted, same_rewards, over, infos = theirs.step(SPIN)
         assert last in vector.observation_space
     lane = lost.argmax()
     assert (over.tolist(), same_rewards.tolist()) == (lost.tolist(), rewards.tolist())
     np.testing.assert_array_equal(infos[lane]["terminal_observation"], last[lane])
+    assert infos[lane]["position_error"] == info["position_error"][lane]
     assert not infos[lane]["TimeLimit.truncated"]
     first, rewards, lost, truncated, _ = vector.step(SPIN)
     assert (rewards[lane], lost[lane], truncated[lane]) == (0, False, False)

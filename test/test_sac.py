@@ -236,4 +236,7 @@ def test_refusals(tmp_path, refused):
     assert "only for the study time" in refused("study", "paper", *study[2:4], "--tsda", "force")
     train = "train", "particle", "--out", tmp_path / "out/p.onnx"
     assert "choose the learner sac" in refused(*train, "--tsda", "force")
+    assert "from 6 to 25000 steps" in refused(
+        *train[:3], tmp_path / "p.onnx", "--learner=sac", "--steps=5"
+    )
     assert not (tmp_path / "out").exists()

@@ -12,6 +12,7 @@ from support import symtrack
 
 from symtrack_ros.cli.main import main
 from symtrack_ros.control.policy import load_policy
+from symtrack_ros.errors import SymtrackError
 from symtrack_ros.studies import jobs
 
 STUDY = ["study", "paper", "--task", "particle", "--steps", "100", "--seeds", "2"]
@@ -76,6 +77,21 @@ def test_two_dask_workers_give_the_results_of_the_interrupted_local_run(resumed,
     assert len(done) == 2
     assert min(done.values()) >= 1
     assert untimed(rows_of(tmp_path)) == untimed(rows_of(resumed))
+
+
+def test_a_run_that_fails_lets_the_others_finish(tmp_path):
+    def train(variant, seed, checkpoint, should_stop):
+        if seed == 0:
+            raise SymtrackError("it diverged")
+        return jobs.Outcome({"row": {"variant": variant, "seed": seed}, "curves": {}})
+
+    with pytest.raises(SymtrackError, match=r"1 of 12 runs failed. a-seed0: it diverged"):
+        jobs.complete(train, ["a"], 12, {}, tmp_path)
+    assert list(jobs.collect(tmp_path, ["b", "a"])) == ["a"]
+    assert [row["seed"] for row in rows_of(tmp_path)] == list(range(1, 12))
+    (tmp_path / "runs/a-seed1.json").write_text("{}")
+    with pytest.raises(SymtrackError, match=r"seed1\.json is damaged"):
+        jobs.collect(tmp_path, ["a"])
 
 
 def test_refusals(tmp_path, refused, monkeypatch):

@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -40,21 +41,18 @@ def test_a_run_leaves_a_policy_that_describes_itself_and_a_curve(uninterrupted):
         assert info.evaluation[law]["position_median_m"] < 0.007
 
 
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """Long enough to be interrupted."""
+    out = tmp_path_factory.mktemp("whole") / "policy.onnx"
+    trainer.train(CRAZYFLIE, out)
+    return out
+
+
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_an_interrupted_run_resumes_to_the_same_policy(tmp_path, number, status):
-    whole, out = tmp_path / "whole.onnx", tmp_path / "policy.onnx"
-    trainer.train(CRAZYFLIE, whole, Settings(steps=300))
-    command = [
-        sys.executable,
-        "-m",
-        "symtrack_ros",
-        "train",
-        "crazyflie",
-        "--steps",
-        "300",
-        "--out",
-        out,
-    ]
+def test_an_interrupted_run_resumes_to_the_same_policy(whole, tmp_path, number, status):
+    out = tmp_path / "policy.onnx"
+    command = [sys.executable, "-m", "symtrack_ros", "train", "crazyflie", "--out", out]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while not trainer.checkpoint_path(out).exists() and process.poll() is None:
             time.sleep(0.01)
@@ -62,7 +60,7 @@ def test_an_interrupted_run_resumes_to_the_same_policy(tmp_path, number, status)
     assert process.returncode == status
     assert not out.exists()
     reports = []
-    trainer.train(CRAZYFLIE, out, Settings(steps=300), on_step=reports.append)
+    trainer.train(CRAZYFLIE, out, on_step=reports.append)
     assert reports[0].step > 1
     assert weights(out) == weights(whole)
     assert not trainer.checkpoint_path(out).exists()
@@ -80,10 +78,13 @@ def test_a_checkpoint_serves_only_its_own_run(tmp_path):
 
 
 def test_a_run_that_did_not_learn_says_so_and_writes_no_policy(tmp_path):
-    result = symtrack("train", "crazyflie", "--out", tmp_path / "p.onnx", "--steps", 1)
+    env = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    result = symtrack("train", "crazyflie", "--out", tmp_path / "p.onnx", "--steps", 1, env=env)
     assert result.returncode == 1
     assert "did not learn" in result.stderr
     assert "Traceback" not in result.stderr
+    assert "learning.rollout" in result.stderr
+    assert not any(x in result.stderr for x in ("learning.mdp", "offpolicy", "scipy.stats"))
     assert not (tmp_path / "p.onnx").exists()
 
 

@@ -1,6 +1,6 @@
 """The two control laws as things to be learned: their parameters, and where those start."""
 
-from typing import Protocol
+import abc
 
 import jax.numpy as jnp
 import numpy as np
@@ -21,38 +21,35 @@ Matrices = tuple[Array, ...]
 HIDDEN_DECAY = 0.1  # per step
 
 
-class Learnable(Protocol):
+class Law(abc.ABC):
+    """Its parameters are its gains and, unless it has none, matrices of weights."""
+
     name: str
     gains: Gains  # before training
-
-    def initial_weights(self, rng: Generator) -> Matrices: ...
-
-    def weights(self, parameters: Matrices) -> Matrices:
-        """What `effort` takes. The map is linear and self-adjoint, so it serves gradients too."""
-
-    def decayed(self, parameters: Matrices, share: float) -> Matrices:
-        """Weight decay, for one step at `share` of the peak learning rate."""
-
-    def effort(
-        self, constants: Constants, gains: Gains, weights: Matrices, seen: Observation
-    ) -> Effort: ...
-
-
-class GeometricLaw:
-    name = "geometric"
-
-    def __init__(self, vehicle: Multirotor, action: Action) -> None:
-        self._action = action
-        self.gains = Gains(initial.estimator_gains(vehicle), initial.geometric_gains(vehicle))
 
     def initial_weights(self, rng: Generator) -> Matrices:
         return ()
 
     def weights(self, parameters: Matrices) -> Matrices:
-        return ()
+        """What `effort` takes. The map is linear and self-adjoint, so it serves gradients too."""
+        return parameters
 
     def decayed(self, parameters: Matrices, share: float) -> Matrices:
-        return ()
+        """Weight decay, for one step at `share` of the peak learning rate."""
+        return parameters
+
+    @abc.abstractmethod
+    def effort(
+        self, constants: Constants, gains: Gains, weights: Matrices, seen: Observation
+    ) -> Effort: ...
+
+
+class GeometricLaw(Law):
+    name = "geometric"
+
+    def __init__(self, vehicle: Multirotor, action: Action) -> None:
+        self._action = action
+        self.gains = Gains(initial.estimator_gains(vehicle), initial.geometric_gains(vehicle))
 
     def effort(
         self, constants: Constants, gains: Gains, weights: Matrices, seen: Observation
@@ -60,7 +57,7 @@ class GeometricLaw:
         return geometric_effort(constants, self._action, gains.law, seen)
 
 
-class NetworkLaw:
+class NetworkLaw(Law):
     name = "network"
 
     def __init__(

@@ -12,7 +12,7 @@ from symtrack_ros.geometry import Array
 from symtrack_ros.geometry.layout import flatten, unflatten
 from symtrack_ros.learning import compiler, rollout, soap
 from symtrack_ros.learning.episodes import Episodes, Window
-from symtrack_ros.learning.laws import Learnable, Matrices
+from symtrack_ros.learning.laws import Law, Matrices
 from symtrack_ros.learning.rollout import Cost, Errors, Gains, Structure
 from symtrack_ros.learning.settings import Settings
 from symtrack_ros.vehicles.actions import ACTIONS
@@ -38,7 +38,7 @@ class Progress(NamedTuple):
 
 class Learner:
     def __init__(
-        self, law: Learnable, vehicle: Multirotor, settings: Settings, episodes: Episodes
+        self, law: Law, vehicle: Multirotor, settings: Settings, episodes: Episodes
     ) -> None:
         action = ACTIONS[settings.action]
         constants = loop.Constants.of(vehicle, action)

@@ -10,7 +10,7 @@ from symtrack_ros.geometry import Array
 from symtrack_ros.learning import checkpoint, export, scenarios
 from symtrack_ros.learning.episodes import Episodes
 from symtrack_ros.learning.evaluation import Score, evaluate, unseen_episodes
-from symtrack_ros.learning.laws import GeometricLaw, Learnable, NetworkLaw
+from symtrack_ros.learning.laws import GeometricLaw, NetworkLaw
 from symtrack_ros.learning.learner import Learner, Progress
 from symtrack_ros.learning.network import Weights
 from symtrack_ros.learning.settings import MDP_ONLY, Settings
@@ -40,10 +40,8 @@ class RecipeRun:
             Episodes(vehicle, seed, scenarios.RECOVERY_SHARE) for seed in settings.each_seed()
         ]
         action = ACTIONS[settings.action]
-        laws: list[Learnable] = [
-            NetworkLaw(vehicle, action, self._group, settings.hidden),
-            GeometricLaw(vehicle, action),
-        ]
+        network = NetworkLaw(vehicle, action, self._group, settings.hidden)
+        laws = network, GeometricLaw(vehicle, action)
         learners = pool.map(lambda law: Learner(law, vehicle, settings, self._episodes[0]), laws)
         self.learners = {learner.law.name: learner for learner in learners}
         self.laws, self.steps = list(self.learners), settings.steps

@@ -15,6 +15,7 @@ from symtrack_ros.learning.settings import Settings
 from symtrack_ros.vehicles import Multirotor, Vehicle
 
 CHECKPOINT_EVERY = 1.0  # s
+SAVING_SHARE = 0.05  # of the time, at most: SAC's checkpoint holds its whole replay buffer
 MOST_LOST = 0.05  # of the unseen flights
 LEAST_GAIN = 0.1  # of the untrained network's error
 
@@ -160,10 +161,10 @@ def optimise(
     for step in range(len(run.errors) + 1, steps + 1):
         run.step()
         on_step(Report(step, steps, min(run.errors[-1][0])))
-        stopping = should_stop()
-        if checkpoint and (stopping or step == steps or time.monotonic() > due):
+        stopping, now = should_stop(), time.monotonic()
+        if checkpoint and (stopping or step == steps or now > due):
             run.save(checkpoint)
-            due = time.monotonic() + CHECKPOINT_EVERY
+            due = now + max(CHECKPOINT_EVERY, (time.monotonic() - now) / SAVING_SHARE)
         if stopping:
             raise Interrupted(f"stopped after step {step} of {steps}; run it again to resume")
 

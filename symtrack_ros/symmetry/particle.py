@@ -1,8 +1,8 @@
 """The Particle's reductions: by position, then velocity, then force (equations 38 to 48)."""
 
 from symtrack_ros.geometry import Scalars, Vec3
-from symtrack_ros.symmetry.reduction import Reduction
-from symtrack_ros.vehicles.state import State
+from symtrack_ros.symmetry.reduction import Features, Reduction
+from symtrack_ros.vehicles.state import Reference, State
 
 
 def _shift(g: Scalars, state: State) -> State:
@@ -11,6 +11,13 @@ def _shift(g: Scalars, state: State) -> State:
 
 def _shift_and_boost(g: Scalars, state: State) -> State:
     return _shift(g, state)._replace(velocity=state.velocity + Vec3(*g[3:6]))
+
+
+def _errors(state: State, reference: Reference) -> Features:
+    return {
+        "position_error": state.position - reference.state.position,
+        "velocity_error": state.velocity - reference.state.velocity,
+    }
 
 
 UNREDUCED = Reduction(
@@ -41,8 +48,7 @@ POSITION_VELOCITY = Reduction(
     6,
     act=_shift_and_boost,
     reduce=lambda state, reference: {
-        "position_error": state.position - reference.state.position,
-        "velocity_error": state.velocity - reference.state.velocity,
+        **_errors(state, reference),
         "reference_action": reference.action,
     },
 )
@@ -50,10 +56,7 @@ FULL = Reduction(
     "TR3xR3",
     9,
     act=_shift_and_boost,
-    reduce=lambda state, reference: {
-        "position_error": state.position - reference.state.position,
-        "velocity_error": state.velocity - reference.state.velocity,
-    },
+    reduce=_errors,
     act_on_action=lambda g, force: Vec3(*force) + Vec3(*g[6:]),
     reduce_action=lambda state, reference, force: Vec3(*force) - Vec3(*reference.action),
     lift=lambda state, reference, excess: Vec3(*excess) + Vec3(*reference.action),

@@ -56,12 +56,8 @@ class SymmetricDqn(Dqn):
         values = self.values(state, state.layers, batch.observation)
 
         def misfit(pairs: list[Pair]) -> tuple[Array, Array]:
-            gaps = [
-                jnp.mean(
-                    (self.symmetric(state, before.target, pair, batch.observation) - values) ** 2
-                )
-                for pair in pairs
-            ]
+            images = (self.symmetric(state, before.target, x, batch.observation) for x in pairs)
+            gaps = [jnp.mean((each - values) ** 2) for each in images]
             return sum(gaps) + self.penalty(pairs, batch.observation), gaps[0]
 
         gradients, square = jax.grad(misfit, has_aux=True)(pairs)
@@ -75,10 +71,8 @@ class GatedDqn(SymmetricDqn):
 
     def loss(self, layers: Layers, state: DqnState, batch: Transitions) -> Array:
         pair, seen = state.more.pairs[0], batch.observation
-        gaps = self.symmetric(state, state.target, pair, seen) - self.symmetric(
-            state, layers, pair, seen
-        )
-        is_open = state.more.gap < STABLE**2
+        wanted, given = (self.symmetric(state, x, pair, seen) for x in (state.target, layers))
+        gaps, is_open = wanted - given, state.more.gap < STABLE**2
         return super().loss(layers, state, batch) + jnp.where(is_open, jnp.mean(gaps**2), 0.0)
 
 

@@ -11,21 +11,13 @@ class States:
     """A state is its own entry."""
 
     depth = 1  # instants in an observation
+    contents: Array = np.zeros(0, np.uint8)  # what the entries refer to
 
     def __init__(self, width: int) -> None:
         self.width = width  # of an entry
 
     def empty(self) -> "States":
         return self
-
-    @property
-    def contents(self) -> Array:
-        """What the entries refer to."""
-        return np.zeros(0, np.uint8)
-
-    @contents.setter
-    def contents(self, contents: Array) -> None:
-        pass
 
     def first(self, observation: Array) -> Array:
         """The entry at the start of an episode."""

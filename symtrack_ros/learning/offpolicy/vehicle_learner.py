@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.geometry import Array
 from symtrack_ros.learning.dense import Layers
 from symtrack_ros.learning.mdp.task import Task
 from symtrack_ros.learning.offpolicy.compiled import Progress, sac_on
@@ -61,13 +60,8 @@ class VehicleSac:
         on_note(note)
         self.environment, self.samples = problem.flown, BLOCK
         self.settings = VehicleSacSettings(*sizes, tsda)
-        self._training = sac_on(problem, recipe, tsda)
-
-    def begin(self, key: Array) -> Progress:
-        return self._training.begin(key)
-
-    def learn(self, progress: Progress, key: Array) -> tuple[Progress, Array]:
-        return self._training.learn(progress, key)
+        training = sac_on(problem, recipe, tsda)
+        self.begin, self.learn = training.begin, training.learn
 
     def actor(self, progress: Progress) -> Layers:
         return flown_layers(progress.student.state)
