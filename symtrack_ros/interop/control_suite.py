@@ -111,6 +111,10 @@ class ControlSuiteWorld:
         blocks = image.max(axis=2).reshape(pixels, _FINER, pixels, _FINER, 1)
         return blocks.mean(axis=(1, 3)).astype(np.uint8)
 
+    def close(self) -> None:
+        """Only the thread that rendered can free the renderer, and a finaliser may run in any."""
+        self.physics.free()
+
 
 def _turn_back(physics: Any) -> None:
     physics.data.qvel[:] *= -1.0

@@ -100,3 +100,6 @@ class GymnasiumWorld:
         return self._state
 
     observe = state
+
+    def close(self) -> None:
+        self._env.close()

@@ -3,6 +3,7 @@
 import functools
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -29,24 +30,24 @@ def _train(
 ) -> jobs.Outcome:
     schedule, identity = benchmark.recipe.schedule, {"variant": variant, "seed": seed}
     saved_at = started = time.monotonic()
-    run = benchmark.problem().run(benchmark.recipe, VARIANTS[variant], seed)
     curve: list[list[float]] = []  # transitions, and the return after them
-    if path and path.exists():
-        example: Any = np.zeros(0), 0.0, run.snapshot
-        table, earlier, run.snapshot = checkpoint.restore(path, identity, example)
-        curve, started = table.tolist(), started - float(earlier)
-    while run.step < schedule.steps:
-        run.advance()
-        if run.step % schedule.evaluate_every == 0 or run.step == schedule.steps:
-            curve.append([run.step, run.evaluate()])
-            if not np.isfinite(curve[-1][1]):
-                raise SymtrackError(f"it diverged: its return at {run.step} steps is not finite")
-        stopping, now = should_stop(), time.monotonic()
-        if path and (stopping or now > saved_at + CHECKPOINT_EVERY):
-            checkpoint.save(path, identity, (np.array(curve), now - started, run.snapshot))
-            saved_at = time.monotonic()
-        if stopping:
-            raise Interrupted(f"stopped after {run.step} steps; run it again to resume")
+    with closing(benchmark.problem().run(benchmark.recipe, VARIANTS[variant], seed)) as run:
+        if path and path.exists():
+            example: Any = np.zeros(0), 0.0, run.snapshot
+            table, earlier, run.snapshot = checkpoint.restore(path, identity, example)
+            curve, started = table.tolist(), started - float(earlier)
+        while run.step < schedule.steps:
+            run.advance()
+            if run.step % schedule.evaluate_every == 0 or run.step == schedule.steps:
+                curve.append([run.step, run.evaluate()])
+                if not np.isfinite(curve[-1][1]):
+                    raise SymtrackError(f"its return at {run.step} steps is not finite")
+            stopping, now = should_stop(), time.monotonic()
+            if path and (stopping or now > saved_at + CHECKPOINT_EVERY):
+                checkpoint.save(path, identity, (np.array(curve), now - started, run.snapshot))
+                saved_at = time.monotonic()
+            if stopping:
+                raise Interrupted(f"stopped after {run.step} steps; run it again to resume")
 
     steps, returns = [int(step) for step, _ in curve], [value for _, value in curve]
     goal = np.inf if benchmark.solved is None else benchmark.solved

@@ -202,3 +202,6 @@ class CompiledRun:
 
     def policy_file(self, training: dict[str, Any]) -> bytes:
         return self._program.simulator.policy_file(self.snapshot.student.state, training)
+
+    def close(self) -> None:
+        pass

@@ -1,6 +1,7 @@
 """Off-policy learning on an environment that runs in Python, with one compiled call per step."""
 
 import collections
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -50,10 +51,10 @@ class Hosted(NamedTuple):
         return Feasibility.of(*np.transpose(probes, (1, 2, 0))) if probes else None
 
     def run(self, recipe: Recipe, tsda: bool, seed: int) -> "HostedRun":
-        world = self.make()
-        world.reset(0)
-        shape, depth = world.observe().shape, recipe.pixels.frames
-        store: States = Frames(shape, depth) if len(shape) > 1 else States(shape[0])
+        with contextlib.closing(self.make()) as world:
+            world.reset(0)
+            shape = world.observe().shape
+        store = Frames(shape, recipe.pixels.frames) if len(shape) > 1 else States(shape[0])
         sight = Autoencoder(shape, recipe.pixels) if len(shape) > 1 else Sight(shape[0])
         agent = Sac(sight, world.actions, recipe.schedule, recipe.sac)
         return HostedRun(self.make, store, agent, tsda, seed)
@@ -161,6 +162,10 @@ class HostedRun:
 
     def policy_file(self, training: dict[str, Any]) -> bytes:
         return b""
+
+    def close(self) -> None:
+        for world in self._world, *self._unseen:
+            world.close()
 
 
 def _row(*parts: Any) -> Array:

@@ -32,6 +32,9 @@ class Run(Protocol):
     def policy_file(self, training: dict[str, Any]) -> bytes:
         """Empty, unless the problem is a vehicle's."""
 
+    def close(self) -> None:
+        """Free its environments, from the thread that ran it."""
+
 
 class Problem(Protocol):
     def feasibility(self) -> Feasibility | None:

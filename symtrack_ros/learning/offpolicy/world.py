@@ -33,3 +33,5 @@ class World(Protocol):
 
     def observe(self) -> Array:
         """The state as a float32 vector, or an image of bytes (height, width, colours)."""
+
+    def close(self) -> None: ...
