@@ -19,17 +19,17 @@ def more_flights(task: str, out: Path) -> dict:
     import jax
     import onnx
 
-    from symtrack_ros.learning import compiler
-    from symtrack_ros.learning.mdp import flights, network, paper
+    from symtrack_ros.learning import compiler, dense
+    from symtrack_ros.learning.mdp import flights, paper
     from symtrack_ros.learning.mdp.environment import Environment
 
     unseen = flights.evaluation_environment(Environment(paper.TASKS[task]))
 
-    def fly(actor: network.Layers) -> flights.Flights:
-        law = lambda batch: network.forward(actor, unseen.observe(batch))  # noqa: E731
+    def fly(actor: dense.Layers) -> flights.Flights:
+        law = lambda batch: dense.forward(actor, unseen.observe(batch))  # noqa: E731
         return flights.fly(unseen, law, MORE_FLIGHTS, DATASET)
 
-    compiled, table = jax.jit(fly, compiler_options=compiler.options()), []
+    compiled, table = compiler.jit(fly), []
     for path in sorted(out.glob("runs/reduced-seed*.onnx")):
         parts = [onnx.numpy_helper.to_array(each) for each in onnx.load(path).graph.initializer]
         actor = [
@@ -79,16 +79,7 @@ def run() -> Rows:
     environment = os.environ | {"SYMTRACK_PLUGINS": str(ROOT / "bench/plain_twist.py")}
     shutil.rmtree(OUT / "paper", ignore_errors=True)
     for task in TASKS:
-        arguments = [
-            "study",
-            "paper",
-            "--task",
-            task,
-            "--seeds",
-            "5",
-            "--out",
-            OUT / "paper" / task,
-        ]
+        arguments = [*f"study paper --task {task} --seeds 5 --out".split(), OUT / "paper" / task]
         command = [sys.executable, "-m", "symtrack_ros", *arguments]
         subprocess.run(command, check=True, env=environment)
     rows = in_processes(more_flights, [(task, OUT / "paper" / task) for task in TASKS])

@@ -27,7 +27,8 @@ from symtrack_ros.learning.offpolicy.sac import Sac, SacSettings
 from symtrack_ros.learning.offpolicy.sight import PixelSettings, Sight
 from symtrack_ros.learning.offpolicy.tracking import Tracking
 from symtrack_ros.studies import time_reversal
-from symtrack_ros.studies.time_reversal_report import half_width, table
+from symtrack_ros.studies.reporting import half_width
+from symtrack_ros.studies.time_reversal_report import table
 from symtrack_ros.symmetry.reversal import Feasibility, Reversal
 from symtrack_ros.vehicles.state import REST, Reference
 
@@ -170,7 +171,7 @@ def studied(tmp_path_factory):
     out = tmp_path_factory.mktemp("reversal")
     options = f"--task {ARM} --seeds 1 --steps {STEPS} --variants sac+tsda"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("symtrack_ros.learning.offpolicy.benchmarks.MANIPULATOR_SOLVED", 0.0)
+        patch.setattr("symtrack_ros.interop.benchmarks.MANIPULATOR_SOLVED", 0.0)
         assert main(["study", "time-reversal", *options.split(), "--out", str(out)]) == 0
     return out
 
@@ -200,8 +201,8 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(studied, tmp_path):
 
 def test_the_table_counts_an_unsolved_run_as_its_whole_length():
     same = {"steps": 9000, "return": 1.0, "mean_return": 1.0, "seconds": 1.0}
-    runs = ("sac", None), ("sac", None), ("sac+tsda", 4000), ("sac+tsda", 4000)
-    text = table([{"row": same | {"variant": v, "steps_to_solve": s}} for v, s in runs])
+    runs = {"sac": None, "sac+tsda": 4000}
+    text = table({name: [{"row": same | {"steps_to_solve": at}}] * 2 for name, at in runs.items()})
     assert "| sac | 0 of 2 | 9.0 ± 0.0 |" in text
     assert "| difference |  | -5.0 ± 0.0 |" in text
 
@@ -235,4 +236,7 @@ def test_refusals(tmp_path, refused):
     assert "only for the study time" in refused("study", "paper", *study[2:4], "--tsda", "force")
     train = "train", "particle", "--out", tmp_path / "out/p.onnx"
     assert "choose the learner sac" in refused(*train, "--tsda", "force")
+    assert "from 6 to 25000 steps" in refused(
+        *train[:3], tmp_path / "p.onnx", "--learner=sac", "--steps=5"
+    )
     assert not (tmp_path / "out").exists()

@@ -10,7 +10,7 @@ from symtrack_ros.geometry import Array
 from symtrack_ros.learning import checkpoint, export, scenarios
 from symtrack_ros.learning.episodes import Episodes
 from symtrack_ros.learning.evaluation import Score, evaluate, unseen_episodes
-from symtrack_ros.learning.laws import GeometricLaw, Learnable, NetworkLaw
+from symtrack_ros.learning.laws import GeometricLaw, NetworkLaw
 from symtrack_ros.learning.learner import Learner, Progress
 from symtrack_ros.learning.network import Weights
 from symtrack_ros.learning.settings import MDP_ONLY, Settings
@@ -29,23 +29,19 @@ class RecipeRun:
             self._group = read_group(user_path(settings.symmetry), vehicle)
         else:
             self._group = (airframe_group if settings.airframe_symmetry else trivial_group)(vehicle)
+        given = [each.matrix.tolist() for each in self._group] if settings.symmetry else None
         self._identity = {
             "vehicle": vehicle.model_dump(),
             **settings.model_dump(exclude={"max_error", "symmetry", *MDP_ONLY}),
-            # None is what a checkpoint without the key has.
-            "symmetry": [each.matrix.tolist() for each in self._group]
-            if settings.symmetry
-            else None,
+            "symmetry": given,  # a checkpoint without the key has None
         }
         self._unseen = pool.submit(unseen_episodes, vehicle)
         self._episodes = [
             Episodes(vehicle, seed, scenarios.RECOVERY_SHARE) for seed in settings.each_seed()
         ]
         action = ACTIONS[settings.action]
-        laws: list[Learnable] = [
-            NetworkLaw(vehicle, action, self._group, settings.hidden),
-            GeometricLaw(vehicle, action),
-        ]
+        network = NetworkLaw(vehicle, action, self._group, settings.hidden)
+        laws = network, GeometricLaw(vehicle, action)
         learners = pool.map(lambda law: Learner(law, vehicle, settings, self._episodes[0]), laws)
         self.learners = {learner.law.name: learner for learner in learners}
         self.laws, self.steps = list(self.learners), settings.steps

@@ -11,12 +11,11 @@ from threadpoolctl import threadpool_limits
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import make_writable_folder, refuse_to_overwrite
-from symtrack_ros.learning.mdp.run import MdpRun, Program, learner_for
-from symtrack_ros.learning.run import RecipeRun
 from symtrack_ros.learning.settings import Settings
 from symtrack_ros.vehicles import Multirotor, Vehicle
 
 CHECKPOINT_EVERY = 1.0  # s
+SAVING_SHARE = 0.05  # of the time, at most: SAC's checkpoint holds its whole replay buffer
 MOST_LOST = 0.05  # of the unseen flights
 LEAST_GAIN = 0.1  # of the untrained network's error
 
@@ -120,8 +119,13 @@ def train(
 def _begin(
     vehicle: Vehicle, settings: Settings, pool: Executor, on_note: Callable[[str], None]
 ) -> Run:
+    """Each method is imported only if it is used."""
     if isinstance(vehicle, Multirotor) and not settings.learner:
+        from symtrack_ros.learning.run import RecipeRun
+
         return RecipeRun(vehicle, settings, pool)
+    from symtrack_ros.learning.mdp.run import MdpRun, Program, learner_for
+
     return MdpRun(Program(learner_for(vehicle, settings, on_note)), settings.each_seed(), pool)
 
 
@@ -148,19 +152,19 @@ def _resume(run: Run, checkpoint: Path, force: bool) -> None:
 
 def optimise(
     run: Run,
-    checkpoint: Path,
+    checkpoint: Path | None,
     on_step: Callable[[Report], None],
     should_stop: Callable[[], bool],
 ) -> None:
-    """Take the remaining steps, saving to `checkpoint` on the way."""
-    steps, saved_at = run.steps, time.monotonic()
+    """Take the remaining steps, saving to any `checkpoint` on the way."""
+    steps, due = run.steps, time.monotonic() + CHECKPOINT_EVERY
     for step in range(len(run.errors) + 1, steps + 1):
         run.step()
         on_step(Report(step, steps, min(run.errors[-1][0])))
-        stopping = should_stop()
-        if stopping or step == steps or time.monotonic() > saved_at + CHECKPOINT_EVERY:
+        stopping, now = should_stop(), time.monotonic()
+        if checkpoint and (stopping or step == steps or now > due):
             run.save(checkpoint)
-            saved_at = time.monotonic()
+            due = now + max(CHECKPOINT_EVERY, (time.monotonic() - now) / SAVING_SHARE)
         if stopping:
             raise Interrupted(f"stopped after step {step} of {steps}; run it again to resume")
 

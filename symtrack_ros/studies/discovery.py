@@ -1,7 +1,6 @@
 """The thesis's comparison on CartPole, with DQN on a group that we discover first."""
 
 import functools
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.learning import compiler
 from symtrack_ros.learning.discovery import thesis
 from symtrack_ros.learning.discovery.agents import Augmented, EquivariantDqn
 from symtrack_ros.learning.discovery.cartpole import SOLVED, CartPole
@@ -33,10 +33,10 @@ THESIS = {
     "appendix": thesis.AppendixDqn,
 }
 VARIANTS = [*THESIS, "ours", "ours-augmented"]
-_TASK, _lock = CartPole(), threading.Lock()
+_TASK = CartPole()
 
 
-@functools.lru_cache(16)
+@compiler.shared
 def _program(variant: str, order: int, schedule: Schedule, settings: DqnSettings) -> Program:
     features, actions = _TASK.sizes
     maps = np.zeros((order, features, features)), np.zeros((order, actions, actions))
@@ -48,11 +48,6 @@ def _program(variant: str, order: int, schedule: Schedule, settings: DqnSettings
     return Program(Training(_TASK, agent, False))
 
 
-def _begin(variant: str, order: int, seed: int, *recipe: Any) -> CompiledRun:
-    with _lock:
-        return CompiledRun(_program(variant, order, *recipe), seed)
-
-
 def _discovered(run: CompiledRun, seed: int) -> Discovery:
     """From the transitions in its buffer."""
     rows = np.asarray(run.snapshot.student.replay.table)[: run.step]
@@ -62,11 +57,9 @@ def _discovered(run: CompiledRun, seed: int) -> Discovery:
     return discover(Samples(state, action, reward, after, 1 - continues, True), seed)
 
 
-def _with_group(
-    plain: CompiledRun, found: Discovery, variant: str, seed: int, *recipe: Any
-) -> CompiledRun:
-    """It goes on with all that the plain run has learned and seen."""
-    student, run = plain.snapshot.student, _begin(variant, found.group.order, seed, *recipe)
+def _go_on(plain: CompiledRun, run: CompiledRun, found: Discovery, variant: str) -> CompiledRun:
+    """`run`, with the group that was found, and all that the plain run has learned and seen."""
+    student = plain.snapshot.student
     maps = tuple(each.astype(np.float32) for each in (found.state_maps, found.action_maps))
     agent = student.state._replace(more=maps) if variant == "ours" else (student.state, maps)
     run.snapshot = plain.snapshot._replace(student=student._replace(state=agent))
@@ -76,18 +69,16 @@ def _with_group(
 def _symmetry(run: CompiledRun, found: Discovery | None) -> dict[str, Any]:
     """What the run has of one, and how far its L is from I and from the true mirror, −I."""
     if found:
-        maps, facts = (
-            tuple(x[-1] for x in (found.state_maps, found.action_maps)),
-            {"order": found.group.order},
-        )
+        pair, facts = (found.state_maps[-1], found.action_maps[-1]), {"order": found.group.order}
     elif learned := run.snapshot.student.state.more:
-        maps, facts = tuple(map(np.array, learned.pairs[0])), {"gated_updates": int(learned.gated)}
+        pair, facts = learned.pairs[0], {"gated_updates": int(learned.gated)}
     else:
         return {}
-    eye = np.eye(len(maps[0]))
-    gaps = {"from_identity": maps[0] - eye, "from_mirror": maps[0] + eye}
+    state_map, action_map = map(np.array, pair)
+    eye = np.eye(len(state_map))
+    gaps = {"from_identity": state_map - eye, "from_mirror": state_map + eye}
     sizes = {key: float(np.linalg.norm(gap) / np.linalg.norm(eye)) for key, gap in gaps.items()}
-    return facts | sizes | {"L": maps[0].tolist(), "K": maps[1].tolist()}
+    return facts | sizes | {"L": state_map.tolist(), "K": action_map.tolist()}
 
 
 def _is_solved(returns: list[float]) -> bool:
@@ -96,16 +87,16 @@ def _is_solved(returns: list[float]) -> bool:
 
 
 def train(
-    variant: str,
-    seed: int,
     schedule: Schedule,
     settings: DqnSettings,
-    path: Path,
-    should_stop: Callable[[], bool],
+    variant: str,
+    seed: int,
+    checkpoint: Path | None = None,
+    should_stop: Callable[[], bool] = lambda: False,
 ) -> jobs.Outcome:
     """It ends once solved. That takes seconds, so it keeps no checkpoint."""
     started, seeking, found, spent = time.monotonic(), variant not in THESIS, None, 0
-    run = _begin("dqn" if seeking else variant, 1, seed, schedule, settings)
+    run = CompiledRun(_program("dqn" if seeking else variant, 1, schedule, settings), seed)
     steps, returns = list[int](), list[float]()
     while run.step < schedule.steps and not _is_solved(returns):
         if should_stop():
@@ -115,7 +106,8 @@ def train(
             found, spent = _discovered(run, seed), run.step
             seeking = found.verdict == "undetermined" and spent < LONGEST_SEARCH
             if found.verdict == "found":
-                run = _with_group(run, found, variant, seed, schedule, settings)
+                program = _program(variant, found.group.order, schedule, settings)
+                run = _go_on(run, CompiledRun(program, seed), found, variant)
         steps.append(run.step)
         returns.append(run.evaluate())
     row = {
@@ -128,7 +120,7 @@ def train(
         "seconds": time.monotonic() - started,
     }
     curves = {"steps": steps, "return": returns}
-    return jobs.Outcome({"row": row | _symmetry(run, found), "curves": curves}, b"")
+    return jobs.Outcome({"row": row | _symmetry(run, found), "curves": curves})
 
 
 def study(
@@ -145,16 +137,12 @@ def study(
         raise SymtrackError(f"the thesis's one task is cartpole, not '{task:.60}'")
     schedule = SCHEDULE._replace(steps=steps or SCHEDULE.steps)
     schedule.check()
-    todo: dict[str, jobs.Job] = {
-        f"{variant}-seed{seed}": functools.partial(train, variant, seed, schedule, SETTINGS)
-        for seed in range(seeds)
-        for variant in jobs.choose(variants, VARIANTS)
-    }
     identity = {"study": "discovery", "task": "cartpole"} | schedule._asdict() | SETTINGS._asdict()
-    records = jobs.complete(todo, identity, out, scheduler)
-    jobs.write_rows(records, VARIANTS, out)
+    chosen = jobs.choose(variants, VARIANTS)
+    jobs.complete(
+        functools.partial(train, schedule, SETTINGS), chosen, seeds, identity, out, scheduler
+    )
 
     from symtrack_ros.studies import discovery_report  # workers need no matplotlib
 
-    discovery_report.draw(records, out)
-    return jobs.write_table(discovery_report.table(records), out)
+    return discovery_report.write(jobs.collect(out, VARIANTS), out)

@@ -1,7 +1,6 @@
 """A policy on a quotient MDP as a policy file."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,8 @@ from symtrack_ros.control.lifted import feature_names
 from symtrack_ros.control.metadata import LiftedInfo
 from symtrack_ros.geometry import Array
 from symtrack_ros.learning import policy_file
+from symtrack_ros.learning.dense import Layers, forward
 from symtrack_ros.learning.mdp.environment import Environment
-from symtrack_ros.learning.mdp.network import Layers, forward
 
 
 def describe(
@@ -31,7 +30,7 @@ def describe(
     )
 
 
-def write_policy(path: Path, layers: Layers, info: LiftedInfo) -> None:
+def encode(layers: Layers, info: LiftedInfo) -> bytes:
     layers = [np.asarray(layer, float) for layer in layers]
     tensors: dict[str, Array] = {}
     nodes, source = [], policy.INPUT
@@ -42,4 +41,4 @@ def write_policy(path: Path, layers: Layers, info: LiftedInfo) -> None:
         tensors, source = tensors | parts, f"hidden_{number}"
         nodes.append(helper.make_node("Tanh", [total], [source]))
     model = policy_file.model_of(nodes[:-1], tensors, len(info.features), len(info.channels))
-    policy_file.write(path, model, info, lambda seen: forward(layers, np.c_[seen])[:, 0].tolist())
+    return policy_file.encode(model, info, lambda seen: forward(layers, np.c_[seen])[:, 0].tolist())

@@ -2,9 +2,8 @@
 
 import abc
 import functools
-import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +11,7 @@ import numpy as np
 
 from symtrack_ros.geometry import Array
 from symtrack_ros.learning import compiler
-from symtrack_ros.learning.mdp.environment import is_lost, is_over
+from symtrack_ros.learning.batches import is_lost, is_over
 from symtrack_ros.learning.offpolicy.loop import BLOCK, Agent, Student, draw_block
 from symtrack_ros.learning.offpolicy.problem import Recipe
 from symtrack_ros.learning.offpolicy.replay import Transitions
@@ -21,7 +20,6 @@ from symtrack_ros.learning.offpolicy.sight import Sight
 from symtrack_ros.symmetry.reversal import Feasibility
 
 _PROBES = 200, 32  # steps and environments on which feasibility is measured
-_lock = threading.Lock()
 
 
 class Reversed(NamedTuple):
@@ -35,9 +33,10 @@ class Reversed(NamedTuple):
 class Simulator(abc.ABC):
     """A `Problem` of pure JAX functions. It is hashable, so that runs share their compiled code.
 
-    A *batch* is (rows, environments). Its first row says how an episode has ended, as in the
-    tracking MDP. Actions are (actions, environments), within ±1.
+    A *batch* is (rows, environments). Actions are (actions, environments), within ±1.
     """
+
+    episode_steps: ClassVar[int]  # at most
 
     @property
     @abc.abstractmethod
@@ -58,13 +57,19 @@ class Simulator(abc.ABC):
     def step(self, batch: Array, action: Array, drawn: Any) -> tuple[Array, Array]:
         """The next batch and the rewards. Nothing restarts."""
 
-    @abc.abstractmethod
     def reverse(self, before: Array, action: Array, after: Array) -> Reversed:
-        """With the same draws, `step` should take the result's start to its end."""
+        """For TSDA. With the same draws, `step` should take the result's start to its end."""
+        raise NotImplementedError
 
-    @abc.abstractmethod
     def mean_return(self, law: Callable[[Array], Array], episodes: int) -> Array:
-        """`law` takes observations to actions."""
+        """`law` takes observations to actions. A simulator whose steps draw must have its own."""
+
+        def step(batch: Array, _: None) -> tuple[Array, Array]:
+            after, reward = self.step(batch, law(self.observe(batch)), ())
+            return jnp.where(is_over(batch), batch, after), jnp.where(is_over(batch), 0.0, reward)
+
+        first = self.start(jax.random.key(0), episodes)
+        return jax.lax.scan(step, first, length=self.episode_steps)[1].sum(axis=0).mean()
 
     def policy_file(self, state: Any, training: dict[str, Any]) -> bytes:
         return b""
@@ -89,29 +94,11 @@ class Simulator(abc.ABC):
             back, reached, _ = self.probe(key)
             return jax.lax.map(self.observe, jnp.stack([back.start, back.end, reached])), back.kept
 
-        seen, kept = jax.device_get(jit(observed)(jax.random.key(0)))
+        seen, kept = jax.device_get(compiler.jit(observed, elementwise=False)(jax.random.key(0)))
         return Feasibility.of(*seen[..., kept])
 
     def run(self, recipe: Recipe, tsda: bool, seed: int) -> "CompiledRun":
-        with _lock:
-            return CompiledRun(_program(self, recipe, tsda), seed)
-
-
-def episode_return(
-    simulator: Simulator, law: Callable[[Array], Array], episodes: int, steps: int
-) -> Array:
-    """`mean_return` of a simulator whose steps draw nothing."""
-
-    def step(batch: Array, _: None) -> tuple[Array, Array]:
-        after, reward = simulator.step(batch, law(simulator.observe(batch)), ())
-        return jnp.where(is_over(batch), batch, after), jnp.where(is_over(batch), 0.0, reward)
-
-    first = simulator.start(jax.random.key(0), episodes)
-    return jax.lax.scan(step, first, length=steps)[1].sum(axis=0).mean()
-
-
-def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    return jax.jit(function, compiler_options=compiler.options(elementwise=False), **options)
+        return CompiledRun(_program(self, recipe, tsda), seed)
 
 
 def _reversed(simulator: Simulator, before: Array, action: Array, after: Array) -> Reversed:
@@ -188,11 +175,12 @@ class Program:
             law = functools.partial(agent.act, state)
             return self.simulator.mean_return(law, agent.schedule.episodes)
 
+        jit = functools.partial(compiler.jit, elementwise=False)
         self.begin = jit(lambda seed: training.begin(jax.random.fold_in(jax.random.key(seed), 0)))
         self.learn, self.evaluate = jit(learn, donate_argnums=0), jit(evaluate)
 
 
-@functools.lru_cache(8)
+@compiler.shared
 def _program(simulator: Simulator, recipe: Recipe, tsda: bool) -> Program:
     return Program(sac_on(simulator, recipe, tsda))
 
@@ -214,3 +202,6 @@ class CompiledRun:
 
     def policy_file(self, training: dict[str, Any]) -> bytes:
         return self._program.simulator.policy_file(self.snapshot.student.state, training)
+
+    def close(self) -> None:
+        pass

@@ -1,53 +1,28 @@
 """Off-policy learning on an environment that runs in Python, with one compiled call per step."""
 
 import collections
+import contextlib
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.offpolicy.compiled import jit
+from symtrack_ros.learning import compiler
 from symtrack_ros.learning.offpolicy.loop import BLOCK, Agent, Draws, Student, draw_block, entry
 from symtrack_ros.learning.offpolicy.observations import Frames, States
 from symtrack_ros.learning.offpolicy.problem import Recipe
 from symtrack_ros.learning.offpolicy.replay import Transitions
 from symtrack_ros.learning.offpolicy.sac import Sac
 from symtrack_ros.learning.offpolicy.sight import Autoencoder, Sight
-from symtrack_ros.symmetry.reversal import Feasibility, Reversal
+from symtrack_ros.learning.offpolicy.world import Step, World
+from symtrack_ros.symmetry.reversal import Feasibility
 
 _PROBES, _BETWEEN_PROBES = 1000, 3  # transitions
 _TRAINING_SEEDS = 2**16, 2**31  # of episodes; evaluation has those below
-
-
-class Step(NamedTuple):
-    reward: float
-    terminated: bool
-    truncated: bool
-    reversed_reward: float | None = None  # of the same step backwards; None leaves that out
-
-    @property
-    def over(self) -> bool:
-        return self.terminated or self.truncated
-
-
-class World(Protocol):
-    """One environment. Its actions are within ±1."""
-
-    actions: int
-    reversal: Reversal | None  # acts on `state`, and on actions
-    turn_back: Callable[[], None] | None  # puts the simulator itself in the conjugate state
-
-    def reset(self, seed: int) -> None: ...
-
-    def step(self, action: Array, reverse: bool = False) -> Step: ...
-
-    def state(self) -> Array: ...
-
-    def observe(self) -> Array:
-        """The state as a float32 vector, or an image of bytes (height, width, colours)."""
 
 
 class Hosted(NamedTuple):
@@ -76,10 +51,10 @@ class Hosted(NamedTuple):
         return Feasibility.of(*np.transpose(probes, (1, 2, 0))) if probes else None
 
     def run(self, recipe: Recipe, tsda: bool, seed: int) -> "HostedRun":
-        world = self.make()
-        world.reset(0)
-        shape, depth = world.observe().shape, recipe.pixels.frames
-        store: States = Frames(shape, depth) if len(shape) > 1 else States(shape[0])
+        with contextlib.closing(self.make()) as world:
+            world.reset(0)
+            shape = world.observe().shape
+        store = Frames(shape, recipe.pixels.frames) if len(shape) > 1 else States(shape[0])
         sight = Autoencoder(shape, recipe.pixels) if len(shape) > 1 else Sight(shape[0])
         agent = Sac(sight, world.actions, recipe.schedule, recipe.sac)
         return HostedRun(self.make, store, agent, tsda, seed)
@@ -109,13 +84,12 @@ class HostedRun:
         def key(number: Array) -> Array:
             return jax.random.fold_in(jax.random.key(seed), number)
 
+        jit = functools.partial(compiler.jit, elementwise=False)
         self._tick, self._act = jit(tick, donate_argnums=0), jit(agent.act)
         self._draw = jit(lambda step: draw_block(agent, key(1 + step)))
         self._student = jit(lambda: Student.new(agent, key(0), store.width, tsda))()
         self._action: Array = None  # the next, if an episode is under way
-        self._backwards: collections.deque[tuple[Array, float]] = collections.deque(
-            maxlen=store.depth
-        )
+        self._backwards = collections.deque[tuple[Array, float]](maxlen=store.depth)
 
     @property
     def step(self) -> int:
@@ -175,10 +149,8 @@ class HostedRun:
             actions = np.asarray(self._act(self._student.state, store.gather(seen.T))).T
             for index, world in list(running.items()):
                 step = world.step(actions[index])
-                total, seen[index] = (
-                    total + step.reward,
-                    store.following(seen[index], world.observe()),
-                )
+                total += step.reward
+                seen[index] = store.following(seen[index], world.observe())
                 if step.over:
                     del running[index]
         return total / len(self._unseen)
@@ -190,6 +162,10 @@ class HostedRun:
 
     def policy_file(self, training: dict[str, Any]) -> bytes:
         return b""
+
+    def close(self) -> None:
+        for world in self._world, *self._unseen:
+            world.close()
 
 
 def _row(*parts: Any) -> Array:
