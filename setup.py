@@ -29,7 +29,7 @@ MAVLINK = ["pymavlink>=2.4.41", "pyserial"]
 REPORT = ["lz4", "matplotlib", "pandas", "plotly>=5.18", "pyulog", "zstandard"]
 REPORT += ["rosbags>=0.11,<0.12"]  # logs/writer.py flushes its MCAP writer
 # learning/compiler.py depends on CPU compiler options of this JAX series.
-TRAIN = ["jax>=0.10.2,<0.11", "flatbuffers", "matplotlib", "onnx>=1.15", "rich", "threadpoolctl"]
+TRAIN = ["jax>=0.10.2,<0.11", "flatbuffers", "matplotlib", "onnx>=1.15", "rich"]
 PEER_LEARNER = ["stable-baselines3", "torch==2.13.0"]
 
 setup(
@@ -59,6 +59,7 @@ setup(
         "pydantic>=2.7",
         "ruamel.yaml>=0.17",
         "scipy>=1.10",
+        "threadpoolctl>=3",
     ],
     extras_require={
         "cpu": CPU,

@@ -27,6 +27,10 @@ NAMES = (
     "step",
     "latency",
     "memory",
+    "commands",
+    "functions",
+    "limits",
+    "manual",
 )
 
 

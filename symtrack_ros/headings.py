@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import Floats
 
 Units = Mapping[str, float]  # the factor from each unit to SI
 _DEGREE = math.pi / 180
@@ -46,7 +46,7 @@ def unit_in(heading: str, units: Units) -> float | None:
     return units.get("".join(parts[-2:])) or units.get("".join(parts[-1:]))
 
 
-def require_radians(path: Path, key: str, angles: NDArray[np.float64]) -> None:
+def require_radians(path: Path, key: str, angles: Floats) -> None:
     """For a column whose heading has no unit."""
     if (np.abs(angles) > 4 * math.pi).any():
         raise SymtrackError(

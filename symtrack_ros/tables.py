@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pydantic_core
-from numpy.typing import NDArray
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import read_at_most, replacing
+from symtrack_ros.geometry import Floats
 
 _DELIMITERS = "\t;|, "  # the first that parts a line's numbers; a comma may also be a decimal mark
 _NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?"
@@ -59,7 +59,7 @@ class Table(NamedTuple):
             )
         return "," if marked else "."
 
-    def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
+    def numbers(self, columns: Sequence[int]) -> Floats:
         """(rows, columns). An empty cell is NaN."""
         cells = self._chosen(columns)
         for index, row in enumerate(cells):
@@ -300,7 +300,7 @@ def _is_units(row: list[str]) -> bool:
     return lengths >= 3 or all(_UNIT.fullmatch(cell) for cell in row)
 
 
-def write_table(path: Path, header: Sequence[str], blocks: Iterable[NDArray[np.float64]]) -> None:
+def write_table(path: Path, header: Sequence[str], blocks: Iterable[Floats]) -> None:
     """Each number in the fewest digits that read back as it."""
     with replacing(path) as scratch, scratch.open("wb") as file:
         file.write(",".join(header).encode() + b"\n")

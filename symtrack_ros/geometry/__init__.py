@@ -6,7 +6,20 @@ contiguous vector lanes, and `straight_line` turns the vehicle's step into bare 
 """
 
 from symtrack_ros.geometry.rotation import IDENTITY, Quaternion
-from symtrack_ros.geometry.scalar import Array, Scalar, Scalars
+from symtrack_ros.geometry.scalar import Array, Flags, Floats, Indices, Scalar, Scalars
 from symtrack_ros.geometry.vector import UP, ZERO, Mat3, Vec3
 
-__all__ = ["IDENTITY", "UP", "ZERO", "Array", "Mat3", "Quaternion", "Scalar", "Scalars", "Vec3"]
+__all__ = [
+    "IDENTITY",
+    "UP",
+    "ZERO",
+    "Array",
+    "Flags",
+    "Floats",
+    "Indices",
+    "Mat3",
+    "Quaternion",
+    "Scalar",
+    "Scalars",
+    "Vec3",
+]

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 Scalar: TypeAlias = Any  # a float, or a NumPy or JAX array whose axes are all batch axes
 Array: TypeAlias = Any  # a NumPy or JAX array
 Scalars: TypeAlias = Sequence[Scalar]  # a vector of any length, such as one entry per rotor
+Floats: TypeAlias = NDArray[Any]  # NumPy's stubs lose the type in most reductions
+Flags: TypeAlias = NDArray[np.bool_]
+Indices: TypeAlias = NDArray[np.intp]
 
 
 def library(value: Scalar) -> Any:

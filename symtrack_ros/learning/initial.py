@@ -1,16 +1,16 @@
 """Starting gains from linear theory, so that training begins with a vehicle that flies."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symtrack_ros.control.estimator import EstimatorGains, Gain
 from symtrack_ros.control.geometric import Axes, Efforts, GeometricGains
+from symtrack_ros.geometry import Floats
 from symtrack_ros.vehicles.base import GRAVITY
 from symtrack_ros.vehicles.multirotor import Multirotor
 from symtrack_ros.vehicles.plant import TYPICAL_NOISE
 
 
-def _kalman(period: float, drift: list[float], noise: list[float]) -> NDArray[np.float64]:
+def _kalman(period: float, drift: list[float], noise: list[float]) -> Floats:
     """Steady-state gains (states, 2) of a chain of integrators whose first two are measured."""
     size = len(drift)
     transition = np.eye(size) + period * np.eye(size, k=1)

@@ -12,15 +12,9 @@ import pydantic
 from rosbags.serde import SerdeError
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import Floats
 from symtrack_ros.logs import cdr, topics, wire
-from symtrack_ros.logs.flight import (
-    Event,
-    FlightLog,
-    Floats,
-    Series,
-    require_few,
-    settle_conventions,
-)
+from symtrack_ros.logs.flight import Event, FlightLog, Series, require_few, settle_conventions
 from symtrack_ros.logs.storage import LARGEST_RECORD, Storage, Topic, plain_message
 
 _BATCH = 8 << 20  # bytes that are deserialised at once

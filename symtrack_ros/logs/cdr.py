@@ -18,6 +18,8 @@ from rosbags.interfaces import Nodetype
 from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
+from symtrack_ros.geometry import Indices
+
 _HEADER = 4  # bytes; alignment counts from its end
 _BYTE_ORDERS = {b"\0\0": ">", b"\0\1": "<"}
 _MOST_SHAPES = 200  # of one length; each costs a pass over the rest, and only damage has so many
@@ -69,7 +71,7 @@ class _Walk:
         return np.ndarray((count, messages), kind, self._rows, start, (kind.itemsize, length))
 
 
-def batches(kind: str, messages: Sequence[bytes]) -> Iterator[tuple[NDArray[np.intp], Any]]:
+def batches(kind: str, messages: Sequence[bytes]) -> Iterator[tuple[Indices, Any]]:
     """Indices of messages of one shape, and those as one message. Malformed ones are left out."""
     by_length = defaultdict(list)
     for index, length in enumerate(map(len, messages)):

@@ -12,9 +12,9 @@ from symtrack_ros import headings, tables
 from symtrack_ros.assets import locate, shipped
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import ANY_CASE, Positive, Schema, read_yaml
-from symtrack_ros.geometry import Quaternion
+from symtrack_ros.geometry import Floats, Quaternion
 from symtrack_ros.logs import flight
-from symtrack_ros.logs.flight import FlightLog, Floats, Series
+from symtrack_ros.logs.flight import FlightLog, Series
 from symtrack_ros.vehicles.state import STATE_COLUMNS
 
 _EULER, _RATE_COMMAND = ("roll", "pitch", "yaw"), ("thrust", "roll_rate", "pitch_rate", "yaw_rate")

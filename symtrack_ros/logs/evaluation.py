@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import make_writable_folder, replacing, write_json
+from symtrack_ros.geometry import Flags, Floats
 from symtrack_ros.logs import report
-from symtrack_ros.logs.flight import FlightLog, Floats, Mask
+from symtrack_ros.logs.flight import FlightLog
 from symtrack_ros.logs.metrics import LONGEST_DELAY, Scope, summarize, tracking_errors
 from symtrack_ros.logs.reading import read_log
 from symtrack_ros.logs.topics import Choice
@@ -31,7 +32,7 @@ class Window(NamedTuple):
     def scope(self, log: FlightLog, phase: str | None) -> Scope:
         origin = log.state.times[0]
 
-        def chosen(times: Floats) -> Mask:
+        def chosen(times: Floats) -> Flags:
             within = (times >= origin + self.start - 1e-6) & (times <= origin + self.end + 1e-6)
             return within & log.during(times, phase) if phase else within
 

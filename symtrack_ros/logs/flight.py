@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from symtrack_ros.autopilots.frames import attitude_from, flipped, from_ned
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.geometry import Quaternion, Vec3
+from symtrack_ros.geometry import Flags, Floats, Quaternion, Vec3
 from symtrack_ros.vehicles.state import LARGEST
-
-Floats: TypeAlias = NDArray[np.float64]
-Mask: TypeAlias = NDArray[np.bool_]
 
 MOST_SAMPLES = 20_000_000  # of one topic: 11 hours at 500 Hz
 POSITION, ATTITUDE, VELOCITY, RATE = slice(0, 3), slice(3, 7), slice(7, 10), slice(10, 13)
@@ -63,7 +60,7 @@ class Series(NamedTuple):
     def at(self, times: Floats, columns: slice = slice(None)) -> Floats:
         return np.array([np.interp(times, self.times, column) for column in self.values[columns]])
 
-    def covers(self, times: Floats) -> Mask:
+    def covers(self, times: Floats) -> Flags:
         """Which times are at a sample, or between two with no long gap."""
         steps = np.diff(self.times, prepend=-np.inf, append=np.inf)
         after = np.searchsorted(self.times, times - 1e-6)
@@ -103,7 +100,7 @@ class FlightLog:
     setup: dict[str, Any] = dataclasses.field(default_factory=dict)  # by node
     latency: Series = dataclasses.field(default_factory=lambda: Series.empty(1))  # s, of commands
 
-    def during(self, times: Floats, *names: str) -> Mask:
+    def during(self, times: Floats, *names: str) -> Flags:
         """Which times are in one of those phases."""
         chosen = np.array([False, *(phase.text in names for phase in self.phases)])
         return chosen[np.searchsorted([phase.time for phase in self.phases], times, "right")]
@@ -113,7 +110,7 @@ def blocks(count: int) -> Iterator[slice]:
     return (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))
 
 
-def known(values: Floats) -> Mask:
+def known(values: Floats) -> Flags:
     """Which samples of (columns, samples) have every column."""
     return np.logical_and.reduce([np.abs(column) < LARGEST for column in values])
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import Flags, Floats
 from symtrack_ros.logs import wire
-from symtrack_ros.logs.flight import POSITION, FlightLog, Floats, Mask, Series, blocks, known
+from symtrack_ros.logs.flight import POSITION, FlightLog, Series, blocks, known
 from symtrack_ros.logs.phases import AIRBORNE
 from symtrack_ros.vehicles.actions import MAX_RATE
 from symtrack_ros.vehicles.state import LARGEST, State
@@ -21,7 +22,7 @@ _DELAY_SAMPLES = 5000
 _AT_LIMIT = 1e-3  # of a command's range
 
 Metrics = dict[str, float]
-Scope = Callable[[Floats], Mask]  # which times count
+Scope = Callable[[Floats], Flags]  # which times count
 
 
 class Errors(NamedTuple):
@@ -31,7 +32,7 @@ class Errors(NamedTuple):
     sizes: dict[str, Floats]  # by quantity
 
     @property
-    def scored(self) -> Mask:
+    def scored(self) -> Flags:
         return np.isfinite(self.sizes["position"])
 
 
@@ -106,7 +107,7 @@ def summarize(log: FlightLog, errors: Errors, scope: Scope, delay: float | None 
     near = np.abs(log.state.times - log.state.times.clip(times[0], times[-1])) < 1.1 * LONGEST_DELAY
     flown = Series(log.state.times, log.state.values[POSITION]).where(near & errors.scored)
 
-    def active(moments: Floats) -> Mask:
+    def active(moments: Floats) -> Flags:
         return scope(moments) & (moments >= times[0]) & (moments <= times[-1])
 
     delay = _delay(log.reference, flown, active) if delay is None else delay
@@ -136,7 +137,7 @@ def _rms(values: Floats) -> float:
     return float(np.sqrt(np.dot(values, values) / len(values)))
 
 
-def _pairs(chosen: Mask) -> Mask:
+def _pairs(chosen: Flags) -> Flags:
     return chosen[1:] & chosen[:-1]
 
 
@@ -147,7 +148,7 @@ def _timing(name: str, seconds: Floats) -> Metrics:
     return {f"{name}_{key}_s": x for key, x in zip(("median", "p99", "max"), figures, strict=True)}
 
 
-def _effort(log: FlightLog, chosen: Mask) -> Metrics:
+def _effort(log: FlightLog, chosen: Flags) -> Metrics:
     """Saturation is a share of the commands; chatter, of a thrust's mean or of a limit."""
     values = log.commands.values
     if not (log.channels and (pairs := _pairs(chosen := chosen & known(values))).any()):

@@ -4,14 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from symtrack_ros.logs.flight import POSITION, Event, FlightLog, Floats, Mask, Series, known
+from symtrack_ros.geometry import Flags, Floats
+from symtrack_ros.logs.flight import POSITION, Event, FlightLog, Series, known
 
 AIRBORNE = "cruise", "track", "hold"  # well clear of the ground
 _NEAR_THE_FLOOR, _CLEAR, _LIFTED = 0.15, 0.3, 0.03  # m
 _LEVEL = 0.9  # of the reference's usual height
 
 
-def infer(log: FlightLog, standing: Callable[[Floats], Mask] | None = None) -> list[Event]:
+def infer(log: FlightLog, standing: Callable[[Floats], Flags] | None = None) -> list[Event]:
     """A sortie cruises from first to last being level, or near its usual height.
 
     Unless the log says when the vehicle was `standing`, the ground is z = 0, if the flight begins
@@ -22,7 +23,7 @@ def infer(log: FlightLog, standing: Callable[[Floats], Mask] | None = None) -> l
     if not len(times):
         return []
 
-    def steady(values: Floats) -> Mask:
+    def steady(values: Floats) -> Flags:
         later, earlier = (np.interp(times + shift, times, values) for shift in (0.25, -0.25))
         return np.abs(later - earlier) < _LIFTED
 

@@ -9,9 +9,10 @@ import numpy as np
 from symtrack_ros.control.policy import Policy, load_policy
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import Floats
 from symtrack_ros.logs import wire
 from symtrack_ros.logs.bag import Bag
-from symtrack_ros.logs.flight import FlightLog, Floats, Series, blocks, known
+from symtrack_ros.logs.flight import FlightLog, Series, blocks, known
 from symtrack_ros.logs.reading import bag_at
 from symtrack_ros.logs.topics import Choice
 from symtrack_ros.vehicles.actions import command_range

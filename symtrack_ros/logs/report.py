@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 import pydantic_core
-from numpy.typing import NDArray
 from plotly.offline import get_plotlyjs
 
+from symtrack_ros.geometry import Floats, Indices
 from symtrack_ros.logs import wire
-from symtrack_ros.logs.flight import POSITION, FlightLog, Floats
+from symtrack_ros.logs.flight import POSITION, FlightLog
 from symtrack_ros.logs.metrics import Errors, Scope
 
 MOST_POINTS = 4000  # per line, which bounds the page's size
@@ -42,7 +42,7 @@ _PLOTS = {  # of each quantity's error: the axis, and the factor to its unit
 }
 
 
-def _extremes(values: Floats, most: int) -> NDArray[np.intp]:
+def _extremes(values: Floats, most: int) -> Indices:
     """Of a long series, the lowest and highest sample of each stretch, so no spike is lost."""
     if len(values) <= most:
         return np.arange(len(values))

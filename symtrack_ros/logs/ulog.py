@@ -12,9 +12,9 @@ from pyulog import ULog
 
 from symtrack_ros.autopilots.frames import flipped
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.geometry import Quaternion
+from symtrack_ros.geometry import Flags, Floats, Quaternion
 from symtrack_ros.logs import flight, phases
-from symtrack_ros.logs.flight import Event, FlightLog, Floats, Series
+from symtrack_ros.logs.flight import Event, FlightLog, Series
 
 
 def _each(name: str, indices: Any) -> list[str]:
@@ -127,7 +127,7 @@ def read_ulog(path: Path) -> FlightLog:
     flight.settle_conventions(reference, False, "the setpoint")
     landed = topics.series({_LANDED: ["landed"]})
 
-    def standing(times: Floats) -> flight.Mask:
+    def standing(times: Floats) -> Flags:
         return np.append(0, landed.values)[np.searchsorted(landed.times, times, "right")] > 0
 
     reference.values[:, standing(reference.times)] = np.nan  # it is then below the ground

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg.lapack import dpttrf, dpttrs
 from scipy.optimize import fmin_l_bfgs_b
 from scipy.special import perm
 
-from symtrack_ros.planning.pieces import Floats, energy
+from symtrack_ros.geometry import Flags, Floats, Indices
+from symtrack_ros.planning.pieces import energy
 from symtrack_ros.planning.spline import Spline
+from symtrack_ros.planning.threads import on_one_thread
 
 Cost = Callable[[Floats], tuple[float, Floats]]  # of durations; and its gradient in their logs
 _FARTHEST = 8.0  # that one descent moves a log duration, so that no trial step overflows
@@ -19,7 +20,7 @@ _FARTHEST = 8.0  # that one descent moves a log duration, so that no trial step 
 class Spans(NamedTuple):
     """Groups of pieces whose durations have a stated sum."""
 
-    of_piece: NDArray[np.intp]
+    of_piece: Indices
     totals: Floats  # s; NaN for a group that may take any time
 
     @staticmethod
@@ -28,10 +29,10 @@ class Spans(NamedTuple):
         given = ~np.isnan(times)
         return Spans(np.cumsum(given[:-1]) - 1, np.append(np.diff(times[given]), np.nan))
 
-    def open(self) -> NDArray[np.bool_]:
+    def open(self) -> Flags:
         return np.isnan(self.totals)[self.of_piece]
 
-    def shared(self) -> NDArray[np.bool_]:
+    def shared(self) -> Flags:
         """Which pieces divide a stated time among themselves."""
         return ~self.open() & (np.bincount(self.of_piece) > 1)[self.of_piece]
 
@@ -77,6 +78,7 @@ def descend(cost: Cost, durations: Floats, spans: Spans, blur: float, evaluation
     return best[1]
 
 
+@on_one_thread()
 def smoothest_durations(spline: Spline, durations: Floats, spans: Spans) -> Floats:
     """Mellinger and Kumar's allocation: the least snap for the stated totals, from a first guess.
 

@@ -12,7 +12,8 @@ from scipy import sparse
 from scipy.ndimage import maximum_filter1d
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.planning.pieces import Flags, Floats, energy, from_ends, hull, powers
+from symtrack_ros.geometry import Flags, Floats
+from symtrack_ros.planning.pieces import energy, from_ends, hull, powers
 from symtrack_ros.planning.spline import Spline
 
 TOLERANCE = 1e-7  # m or rad beyond a bound: the rounding of a coordinate at its limit

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.interpolate import PPoly
 from scipy.special import comb
 
-from symtrack_ros.planning.pieces import Floats, hermite, hull, powers, sampler
+from symtrack_ros.geometry import Floats
+from symtrack_ros.planning.pieces import hermite, hull, powers, sampler
 
 ORDERS, TERMS = 5, 8  # position to snap; coefficients of a piece
 LEVEL = (0.0, 0.0, 0.0, 1.0)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import Polynomial
 
+from symtrack_ros.geometry import Floats
 from symtrack_ros.planning.curves import Curve
 from symtrack_ros.planning.mission import Circle, Figure, FigureEight, LissajousPath
-from symtrack_ros.planning.pieces import Floats
 
 _PIECES_PER_CYCLE = 8  # which fit a sine to 2e-8 of its amplitude
 # s / ramp against t / ramp: its slope rises from 0 to 1 with three continuous derivatives.

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from symtrack_ros.geometry import Floats
 from symtrack_ros.planning.curves import TERMS, Curve
-from symtrack_ros.planning.pieces import Floats, from_ends, powers
+from symtrack_ros.planning.pieces import from_ends, powers
 
 
 def glides(motion: Floats, durations: Floats, climb: float = 0.0) -> Curve:

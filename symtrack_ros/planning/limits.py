@@ -5,9 +5,9 @@ import functools
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import Floats
 from symtrack_ros.planning.curves import LEVEL, ORDERS, Curve
 from symtrack_ros.planning.flatness import Flat, attitude_along, reference_along, rows_along
-from symtrack_ros.planning.pieces import Floats
 from symtrack_ros.vehicles import Multirotor, Vehicle
 from symtrack_ros.vehicles.base import Limits
 from symtrack_ros.vehicles.free_flyer import FreeFlyer

@@ -5,10 +5,10 @@ from numpy.typing import ArrayLike
 from scipy.interpolate import PPoly
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import Floats
 from symtrack_ros.planning.allocation import Spans, smoothest_durations
 from symtrack_ros.planning.corridors import Confined, Region
 from symtrack_ros.planning.curves import as_polynomial
-from symtrack_ros.planning.pieces import Floats
 from symtrack_ros.planning.spline import Spline
 
 MAX_POINTS = 200_000

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from symtrack_ros.planning.pieces import Floats
+from symtrack_ros.geometry import Floats
 
 if TYPE_CHECKING:
     from symtrack_ros.planning.route import Route

@@ -1,14 +1,11 @@
 """Polynomial pieces in their own time, 0 to 1: arrays of (pieces, ascending powers, columns)."""
 
 import functools
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import comb, perm
 
-Floats = NDArray[Any]  # NumPy's stubs lose the type in most reductions
-Flags = NDArray[np.bool_]
+from symtrack_ros.geometry import Floats
 
 
 @functools.cache

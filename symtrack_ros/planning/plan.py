@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.geometry import Quaternion
+from symtrack_ros.geometry import Floats, Quaternion
 from symtrack_ros.planning.curves import Curve
 from symtrack_ros.planning.limits import Envelope
-from symtrack_ros.planning.pieces import Floats
 from symtrack_ros.planning.rules import Rules
 from symtrack_ros.tables import write_table
 from symtrack_ros.vehicles import Vehicle

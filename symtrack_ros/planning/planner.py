@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import Floats
 from symtrack_ros.planning import figures, refusals
 from symtrack_ros.planning.corridors import Strays
 from symtrack_ros.planning.curves import ORDERS, Curve
@@ -22,10 +23,10 @@ from symtrack_ros.planning.mission import (
 )
 from symtrack_ros.planning.pace import run_up
 from symtrack_ros.planning.path_files import read_path
-from symtrack_ros.planning.pieces import Floats
 from symtrack_ros.planning.plan import Plan
 from symtrack_ros.planning.route import INSTANT, Knots, Route, knots_of
 from symtrack_ros.planning.rules import Rules
+from symtrack_ros.planning.threads import on_one_thread
 from symtrack_ros.planning.timing import THOROUGH, Effort, Timed, fastest
 from symtrack_ros.vehicles import Vehicle
 
@@ -42,6 +43,7 @@ def plan_mission(mission: Mission, vehicle: Vehicle) -> Plan:
     return plan_under(Rules(mission, vehicle), None)
 
 
+@on_one_thread()
 def plan_under(rules: Rules, start: Waypoint | None) -> Plan:
     """`start` is where the vehicle is. It serves a mission that may begin anywhere."""
     mission = rules.mission

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from symtrack_ros.files import replacing
-from symtrack_ros.planning.pieces import Floats
+from symtrack_ros.geometry import Floats
 from symtrack_ros.planning.plan import Plan
 
 _SAMPLES, _MOST_NUMBERED = 20_000, 30

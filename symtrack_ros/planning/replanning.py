@@ -8,16 +8,17 @@ import numpy as np
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import validate
+from symtrack_ros.geometry import Floats
 from symtrack_ros.planning.corridors import TOLERANCE, Region, Strays
 from symtrack_ros.planning.curves import Curve
 from symtrack_ros.planning.glides import glides
 from symtrack_ros.planning.limits import FULL
 from symtrack_ros.planning.mission import MAX_WAYPOINTS, Waypoint
 from symtrack_ros.planning.pace import ramp_time, run_up
-from symtrack_ros.planning.pieces import Floats
 from symtrack_ros.planning.plan import Plan
 from symtrack_ros.planning.planner import require_short, through
 from symtrack_ros.planning.route import Route, knots_of
+from symtrack_ros.planning.threads import on_one_thread
 from symtrack_ros.planning.timing import QUICK, THOROUGH, fastest
 
 _BRAKING_TIMES = 1.25 ** np.arange(-14.0, 18.0)  # times that from rest to full speed
@@ -27,6 +28,7 @@ _FOR_MANY = QUICK._replace(descents=(20, 10), settlings=4, caution=0.02)
 _FROM_REST = QUICK._replace(descents=(3,), settlings=THOROUGH.settlings)
 
 
+@on_one_thread()
 def replan(plan: Plan, time: float, waypoints: Sequence[Waypoint]) -> Plan:
     """Leave the plan at `time` (s), and go through untimed waypoints under the same rules.
 

@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.geometry import IDENTITY, UP, Quaternion
+from symtrack_ros.geometry import IDENTITY, UP, Flags, Floats, Indices, Quaternion
 from symtrack_ros.planning.allocation import Spans
 from symtrack_ros.planning.corridors import Confined, Region
 from symtrack_ros.planning.curves import LEVEL, TERMS, Curve
 from symtrack_ros.planning.mission import Waypoint
-from symtrack_ros.planning.pieces import Flags, Floats
 from symtrack_ros.planning.spline import Spline
 
 SAME = 1e-6  # m or rad, and their rates
@@ -34,7 +32,7 @@ class Knots(NamedTuple):
     radii: Floats  # m, of the corridor on the way here
     numbers: Floats  # of the waypoint, from 1
 
-    def taken(self, rows: NDArray[np.intp]) -> Knots:
+    def taken(self, rows: Indices) -> Knots:
         return Knots(*(field[rows] for field in self))
 
     def unturned(self) -> Knots:
@@ -127,7 +125,7 @@ def _without_repeats(knots: Knots) -> Knots:
     return merged._replace(holds=holds, radii=knots.radii[firsts], numbers=knots.numbers[firsts])
 
 
-def _stop(conditions: Floats, where: Flags | NDArray[np.intp] | list[int]) -> None:
+def _stop(conditions: Floats, where: Flags | Indices | list[int]) -> None:
     """Every derivative that is free becomes zero."""
     derivatives = conditions[where, 1:]
     conditions[where, 1:] = np.where(np.isnan(derivatives), 0.0, derivatives)

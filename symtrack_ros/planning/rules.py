@@ -6,10 +6,10 @@ import math
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import Floats
 from symtrack_ros.planning.corridors import TOLERANCE
 from symtrack_ros.planning.limits import LIMIT_KEYS, Body, Envelope
 from symtrack_ros.planning.mission import Mission, Step
-from symtrack_ros.planning.pieces import Floats
 from symtrack_ros.vehicles.base import Limits, Vehicle
 
 # For whatever the planner times itself, if the mission states none.

@@ -14,7 +14,8 @@ import numpy as np
 from scipy.linalg.lapack import dgbtrf, dgbtrs
 from scipy.special import comb, factorial
 
-from symtrack_ros.planning.pieces import Flags, Floats, powers
+from symtrack_ros.geometry import Flags, Floats
+from symtrack_ros.planning.pieces import powers
 
 # From a cost's gradient in the pieces to its gradients in the log durations and the conditions.
 PullBack = Callable[[Floats], tuple[Floats, Floats]]

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
+from symtrack_ros.geometry import Floats
 from symtrack_ros.planning.allocation import descend, smoothest_durations
 from symtrack_ros.planning.corridors import Strays
 from symtrack_ros.planning.curves import Curve
 from symtrack_ros.planning.limits import FULL, Envelope
 from symtrack_ros.planning.pace import first_guess, ramp_time
-from symtrack_ros.planning.pieces import Floats, sampler
+from symtrack_ros.planning.pieces import sampler
 from symtrack_ros.planning.route import Route
 from symtrack_ros.planning.spline import Spline
 

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from symtrack_ros.geometry import Quaternion, Vec3
-from symtrack_ros.planning.pieces import Floats
+from symtrack_ros.geometry import Floats, Quaternion, Vec3
 from symtrack_ros.planning.schedule import Schedule
 from symtrack_ros.safety.manoeuvres import Manoeuvre, Manoeuvres
 from symtrack_ros.vehicles import Vehicle

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from symtrack_ros.geometry import Quaternion
+from symtrack_ros.geometry import Floats, Quaternion
 from symtrack_ros.planning.curves import ORDERS, Curve
 from symtrack_ros.planning.glides import glides
 from symtrack_ros.planning.limits import Body, Envelope
-from symtrack_ros.planning.pieces import Floats
 from symtrack_ros.planning.schedule import Schedule
 from symtrack_ros.vehicles import Vehicle
 from symtrack_ros.vehicles.state import State

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from symtrack_ros.geometry import Floats
 from symtrack_ros.symmetry.finite import planar
 from symtrack_ros.vehicles.multirotor import Multirotor
 
@@ -13,11 +13,11 @@ TOLERANCE = 0.02
 
 
 class Symmetry(NamedTuple):
-    matrix: NDArray[np.float64]  # (3, 3), on body vectors; it keeps the z axis
+    matrix: Floats  # (3, 3), on body vectors; it keeps the z axis
     rotors: tuple[int, ...]  # rotor i lands on rotor `rotors[i]`
 
     @property
-    def axial_matrix(self) -> NDArray[np.float64]:
+    def axial_matrix(self) -> Floats:
         """The action on rates and torques, which a mirror also negates."""
         return np.asarray(self.matrix * np.sign(np.linalg.det(self.matrix)))
 
@@ -48,13 +48,13 @@ def airframe_group(vehicle: Multirotor) -> list[Symmetry]:
     return best
 
 
-def _planar(angle: float, determinant: float) -> NDArray[np.float64]:
+def _planar(angle: float, determinant: float) -> Floats:
     matrix = np.eye(3)
     matrix[:2, :2] = planar(angle, determinant)
     return matrix
 
 
-def _match(vehicle: Multirotor, matrix: NDArray[np.float64]) -> Symmetry | None:
+def _match(vehicle: Multirotor, matrix: Floats) -> Symmetry | None:
     """The symmetry with that matrix, if the vehicle has it."""
     diagonals = vehicle.drag, vehicle.quadratic_drag, vehicle.angular_drag, vehicle.rate_gain
     for tensor in (np.array(vehicle.inertia), *(np.diag(d) for d in diagonals if d)):

@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import Floats, Indices
 
-Matrices: TypeAlias = NDArray[np.float64]  # (count, n, n)
+Matrices: TypeAlias = Floats  # (count, n, n)
 MOST_ELEMENTS = 128
 SAME = 0.04  # the most that any entry of one element's two estimates may differ
 
 
-def find(matrices: Matrices, wanted: Matrices, same: float = SAME) -> NDArray[np.intp]:
+def find(matrices: Matrices, wanted: Matrices, same: float = SAME) -> Indices:
     """The index of each of `wanted`, or -1."""
     known, asked = (each.reshape(len(each), -1) for each in (matrices, wanted))
     nearest = (np.square(known).sum(axis=1) - 2 * asked @ known.T).argmin(axis=1)
@@ -26,7 +26,7 @@ class FiniteGroup(NamedTuple):
     """The identity is first."""
 
     matrices: Matrices
-    table: NDArray[np.intp]  # Cayley's: the index of the product of a row's and a column's element
+    table: Indices  # Cayley's: the index of the product of a row's and a column's element
 
     @staticmethod
     def of(matrices: Matrices, same: float = SAME) -> FiniteGroup:
@@ -94,7 +94,7 @@ class FiniteGroup(NamedTuple):
         }
 
 
-def planar(angle: float, determinant: float = 1.0) -> NDArray[np.float64]:
+def planar(angle: float, determinant: float = 1.0) -> Floats:
     """A turn of the plane, or a mirror whose line is at half that angle."""
     cos, sin = np.cos(angle), np.sin(angle)
     return np.array([[cos, -determinant * sin], [sin, determinant * cos]])

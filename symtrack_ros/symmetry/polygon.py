@@ -8,9 +8,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import Floats, Indices
 from symtrack_ros.symmetry.finite import MOST_ELEMENTS, FiniteGroup, Matrices, find, planar
 
 DISCOUNT = 0.9
@@ -21,12 +21,12 @@ class TransformationMdp(NamedTuple):
     """Reaching the goal is rewarded with 1, and ends the episode."""
 
     actions: Matrices
-    successors: NDArray[np.intp]  # (states, actions); the first state is the start
+    successors: Indices  # (states, actions); the first state is the start
 
     @staticmethod
-    def of(shape: NDArray[np.float64], actions: Matrices) -> TransformationMdp:
+    def of(shape: Floats, actions: Matrices) -> TransformationMdp:
         """All that `actions` can do to `shape`, which is (dimensions, corners)."""
-        states, successors = shape[None], list[NDArray[np.intp]]()
+        states, successors = shape[None], list[Indices]()
         while len(successors) < len(states):
             for moved in (images := actions @ states[len(successors)]):
                 if find(states, moved[None], _EXACT)[0] < 0:
@@ -44,7 +44,7 @@ class TransformationMdp(NamedTuple):
         shape = np.array([np.cos(angles), np.sin(angles)])
         return TransformationMdp.of(shape, np.array(actions[: 2 + mirrors]))
 
-    def action_values(self, goals: NDArray[np.intp]) -> NDArray[np.float64]:
+    def action_values(self, goals: Indices) -> Floats:
         """(goals, states, actions), by value iteration: Algorithm 1 for one goal, and 2 for all."""
         arrives = self.successors == goals[:, None, None]
         values = np.zeros(arrives.shape)

@@ -7,10 +7,9 @@ A *command* is what goes on the wire, and is always in range.
 from typing import Literal, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.geometry import ZERO, Scalars, Vec3
+from symtrack_ros.geometry import ZERO, Floats, Scalars, Vec3
 from symtrack_ros.geometry.scalar import clip, select
 from symtrack_ros.vehicles.base import Vehicle
 from symtrack_ros.vehicles.multirotor import Multirotor
@@ -117,7 +116,7 @@ def command_channels(vehicle: Vehicle, action: str) -> list[str]:
     return vehicle.channels()
 
 
-def command_range(vehicle: Vehicle, action: str) -> NDArray[np.float64]:
+def command_range(vehicle: Vehicle, action: str) -> Floats:
     """(2, channels): the least and the most."""
     own = vehicle.action_range()
     if action != "rates":

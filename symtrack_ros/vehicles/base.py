@@ -8,11 +8,10 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pydantic
-from numpy.typing import NDArray
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import ANY_CASE, Number, Positive, Schema, Triple
-from symtrack_ros.geometry import IDENTITY, UP, ZERO, Mat3, Scalar, Scalars, Vec3
+from symtrack_ros.geometry import IDENTITY, UP, ZERO, Floats, Mat3, Scalar, Scalars, Vec3
 from symtrack_ros.geometry.scalar import clip, dot
 from symtrack_ros.plugins import VARIABLE, load_plugins
 from symtrack_ros.vehicles.state import REST, State
@@ -155,7 +154,7 @@ class Vehicle(Schema):
     def channels(self) -> list[str]:
         return list(self.inputs())
 
-    def action_range(self) -> NDArray[np.float64]:
+    def action_range(self) -> Floats:
         """(2, inputs): the least and the most."""
         return np.array(list(self.inputs().values()), float).T
 
@@ -163,14 +162,14 @@ class Vehicle(Schema):
         ranges = zip(action, self.inputs().values(), strict=True)
         return [clip(value, low, high) for value, (low, high) in ranges]
 
-    def input_matrix(self) -> NDArray[np.float64]:
+    def input_matrix(self) -> Floats:
         """(6, inputs): the force and torque of one unit of each input."""
         count = len(self.inputs())
         probes = np.eye(count + 1, count).tolist()
         wrenches = np.array([self.wrench(REST, probe) for probe in probes]).reshape(-1, 6)
         return np.transpose(wrenches[:-1] - wrenches[-1])
 
-    def response(self) -> NDArray[np.float64]:
+    def response(self) -> Floats:
         """(6, inputs): the linear and angular acceleration of one unit of each input."""
         forces, torques = np.split(self.input_matrix(), 2)
         return np.concatenate([forces / self.mass, np.linalg.solve(self.inertia, torques)])

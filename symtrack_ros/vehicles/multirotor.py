@@ -6,10 +6,9 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import pydantic
-from numpy.typing import NDArray
 
 from symtrack_ros.files import ANY_CASE, NonNegative, Number, Positive, Schema, Triple
-from symtrack_ros.geometry import UP, Scalars, Vec3
+from symtrack_ros.geometry import UP, Floats, Scalars, Vec3
 from symtrack_ros.vehicles.base import GRAVITY, Limits, Pending, Vehicle
 from symtrack_ros.vehicles.rotors import Model, air_force, spin_rotors, steady_speeds, wrench_of
 from symtrack_ros.vehicles.state import State
@@ -67,14 +66,14 @@ class Multirotor(Vehicle, kind="multirotor"):
             )
         return self
 
-    def allocation(self) -> NDArray[np.float64]:
+    def allocation(self) -> Floats:
         """(4, rotors): rotor thrusts to total thrust and body torque."""
         x, y, _ = np.array([rotor.position for rotor in self.rotors]).T
         # A clockwise rotor turns the body anticlockwise, which is positive about z.
         reaction = np.array([1.0 if rotor.spin == "cw" else -1.0 for rotor in self.rotors])
         return np.array([np.ones_like(x), y, -x, reaction * self.torque_per_thrust])
 
-    def hover_thrusts(self) -> NDArray[np.float64]:
+    def hover_thrusts(self) -> Floats:
         return np.asarray(np.linalg.pinv(self.allocation())[:, 0] * self.weight)
 
     def inputs(self) -> dict[str, tuple[float, float]]:

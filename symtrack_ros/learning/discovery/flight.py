@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from symtrack_ros.geometry import Floats
 from symtrack_ros.learning.identification.fitting import Estimate, identify
 from symtrack_ros.learning.identification.unknowns import imbalance_pattern
 from symtrack_ros.learning.identification.windows import TooShort
-from symtrack_ros.logs.flight import FlightLog, Floats
+from symtrack_ros.logs.flight import FlightLog
 from symtrack_ros.symmetry.airframe import Symmetry, airframe_group
 from symtrack_ros.symmetry.finite import FiniteGroup
 from symtrack_ros.vehicles import Multirotor

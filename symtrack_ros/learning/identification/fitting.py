@@ -10,11 +10,12 @@ from scipy.optimize import linear_sum_assignment
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import validate
+from symtrack_ros.geometry import Floats
 from symtrack_ros.learning.identification.search import Search
 from symtrack_ros.learning.identification.shooting import Fit, Shooting
 from symtrack_ros.learning.identification.unknowns import Dynamics, RigidBody, Rotorcraft, Unknown
 from symtrack_ros.learning.identification.windows import BLOCK, MARGIN, STEPS, WARMING, Windows, cut
-from symtrack_ros.logs.flight import FlightLog, Floats
+from symtrack_ros.logs.flight import FlightLog
 from symtrack_ros.vehicles import Multirotor, Vehicle
 from symtrack_ros.vehicles.actions import ACTIONS
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import Flags
 from symtrack_ros.learning.identification.shooting import Shooting
 from symtrack_ros.learning.identification.unknowns import Dynamics
 from symtrack_ros.learning.identification.windows import Windows
-from symtrack_ros.logs.flight import Mask
 
 # The most standard deviation of a fitted value, in spreads: near its prior, and three of them away.
 _DETERMINED = 0.25, 0.5
@@ -46,7 +46,7 @@ class Search:
         pairs = zip(self.unknowns, self.fit.spreads, strict=True)
         return {each.name: float(np.clip(each.value(x), each.low, each.high)) for each, x in pairs}
 
-    def _free(self) -> Mask:
+    def _free(self) -> Flags:
         return np.array([each.name not in self.kept for each in self.unknowns])
 
     def _refit(self) -> None:

@@ -14,13 +14,12 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from symtrack_ros.geometry import Array, Vec3
+from symtrack_ros.geometry import Array, Flags, Floats, Vec3
 from symtrack_ros.geometry.layout import flatten
 from symtrack_ros.learning import compiler
 from symtrack_ros.learning.batches import stack_rows, unstack_rows
 from symtrack_ros.learning.identification.unknowns import Dynamics
 from symtrack_ros.learning.identification.windows import BLOCK, MARGIN, STEPS, WARMING, Windows
-from symtrack_ros.logs.flight import Floats, Mask
 from symtrack_ros.vehicles.plant import TYPICAL_NOISE
 from symtrack_ros.vehicles.state import State
 
@@ -118,7 +117,7 @@ class Shooting:
         misfit[wild], slope[wild] = 1e3, 0.0
         return misfit.astype(float), slope
 
-    def fit(self, windows: Windows, free: Mask, before: Fit | None = None) -> Fit:
+    def fit(self, windows: Windows, free: Flags, before: Fit | None = None) -> Fit:
         """Levenberg–Marquardt over the `free` unknowns and each window's own.
 
         The noise is estimated anew at each step, and so are the gusts if any unknown is free.
@@ -200,7 +199,7 @@ class _Normal:
         #: chi-squared; and the least that the windows' own unknowns alone could make it
         self.cost, self.least = (each[:, -1, -1].sum() + penalty for each in (products, reduced))
 
-    def _matrix(self, chosen: Mask | slice = slice(None)) -> Floats:
+    def _matrix(self, chosen: Flags | slice = slice(None)) -> Floats:
         return self._matrices[chosen].sum(axis=0) + np.eye(self._count)
 
     def gusts(self, starts: Floats) -> Floats:

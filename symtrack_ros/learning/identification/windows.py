@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.geometry import Quaternion
+from symtrack_ros.geometry import Floats, Quaternion
 from symtrack_ros.learning.identification.unknowns import LONGEST_DELAY
-from symtrack_ros.logs.flight import ATTITUDE, POSITION, RATE, VELOCITY, FlightLog, Floats, known
+from symtrack_ros.logs.flight import ATTITUDE, POSITION, RATE, VELOCITY, FlightLog, known
 from symtrack_ros.logs.phases import AIRBORNE
 
 STEPS, WARMING = 50, 40  # of a window; before it, for the actuators to settle

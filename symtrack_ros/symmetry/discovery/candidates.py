@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from symtrack_ros.geometry import Floats
 from symtrack_ros.symmetry.discovery.model import Model
-from symtrack_ros.symmetry.discovery.polynomial import Floats
 
 MOST_CANDIDATES = 10_000
 _LIKENESS = 0.2  # the most that a symmetry of the data may change a normalised inner product

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from symtrack_ros.symmetry.discovery.polynomial import Floats
+from symtrack_ros.geometry import Floats
 
 _MOST, _NEIGHBOURS = 1000, 12  # events that are looked up; and samples near each
 

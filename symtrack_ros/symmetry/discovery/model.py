@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
+from symtrack_ros.geometry import Floats
 from symtrack_ros.symmetry.discovery.events import Events
-from symtrack_ros.symmetry.discovery.polynomial import Floats, Polynomial, term_count
+from symtrack_ros.symmetry.discovery.polynomial import Polynomial, term_count
 
 Verdict = Literal["holds", "broken", "undetermined"]
 TOLERANCE = 0.02  # of the usual size of a change of state, or of the reward's spread

@@ -4,13 +4,12 @@ fit to symmetric data is as symmetric as the truth, however roughly it fits."""
 import itertools
 import math
 from collections import Counter
-from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 
-Floats: TypeAlias = NDArray[np.float64]
+from symtrack_ros.geometry import Floats
+
 MOST_TERMS, SAMPLES_PER_TERM = 1800, 5
 _DEGREES = range(2, 6)
 _RIDGE = 1e-9  # inputs may be tied, as a one-hot action's or a cosine and a sine are

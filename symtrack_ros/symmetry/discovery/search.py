@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.geometry import Floats
 from symtrack_ros.symmetry.discovery.candidates import Incomplete, candidates
 from symtrack_ros.symmetry.discovery.model import Check, Model, Samples
-from symtrack_ros.symmetry.discovery.polynomial import Floats
 from symtrack_ros.symmetry.finite import FiniteGroup, find
 
 MOST_STATES, MOST_ACTIONS = 32, 16
