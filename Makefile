@@ -8,7 +8,7 @@ ROS := $(if $(ROS_DISTRO),,ros$(COMMA))
 VENV_OPTIONS := $(if $(ROS_DISTRO),--system-site-packages)
 
 EXTRAS_demo := $(ROS)cpu,train,sim
-EXTRAS_test := $(EXTRAS_demo),gym,cluster,test
+EXTRAS_test := $(ROS)test
 EXTRAS_lint := $(EXTRAS_test),lint
 EXTRAS_all := $(EXTRAS_lint),control,bench
 

@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>symtrack_ros</name>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <description>Symmetry-reduced trajectory tracking for flying robots, trained in seconds</description>
   <maintainer email="maintainers@symtrack.invalid">symtrack maintainers</maintainer>
   <license>Apache-2.0</license>

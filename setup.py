@@ -30,6 +30,8 @@ REPORT = ["lz4", "matplotlib", "pandas", "plotly>=5.18", "pyulog", "zstandard"]
 REPORT += ["rosbags>=0.11,<0.12"]  # logs/writer.py flushes its MCAP writer
 # learning/compiler.py depends on CPU compiler options of this JAX series.
 TRAIN = ["jax>=0.10.2,<0.11", "flatbuffers", "matplotlib", "onnx>=1.15", "rich"]
+GYM = [*TRAIN, "gymnasium>=1.1"]
+SIM = [*REPORT, *MAVLINK, "pybullet>=3.2.5"]
 PEER_LEARNER = ["stable-baselines3", "torch==2.13.0"]
 
 setup(
@@ -66,15 +68,19 @@ setup(
         "gpu": ["onnxruntime-gpu>=1.17"],
         "train": TRAIN,
         "train-gpu": [*TRAIN, "jax[cuda12]"],
-        "gym": [*TRAIN, "gymnasium>=1.1"],
+        "gym": GYM,
         "control": [*TRAIN, "gymnasium[box2d]>=1.1", "dm_control"],
         "cluster": ["distributed"],
         "report": REPORT,
         "mavlink": MAVLINK,
-        "sim": [*REPORT, *MAVLINK, "pybullet>=3.2.5"],
+        "sim": SIM,
         # Only for a machine without ROS: a robot must use its own.
         "ros": ["ros-rclpy[fastrtps]==9.1.2", *(f"ros-{name}" for name in MESSAGES)],
         "test": [
+            *CPU,
+            *GYM,
+            *SIM,
+            "distributed",
             "pytest",
             "pytest-xdist",
             "rotorpy==3.0.0",

@@ -4,6 +4,7 @@ import importlib.util
 import json
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -21,6 +22,17 @@ OUT = ROOT / "out" / "bench"
 VEHICLES = ("crazyflie", "hummingbird")
 SYMTRACK = (sys.executable, "-m", "symtrack_ros")
 Rows = list[dict[str, Any]]
+
+
+def copy_of_checkout(workspace: Path) -> Path:
+    """As `src/symtrack_ros`, in a git repository of its own."""
+    built = ".*", "build", "dist", "install", "log", "out", "flights", "*.egg-info", "__pycache__"
+    copy = workspace / "src" / "symtrack_ros"
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(*built))
+    author = "-c", "user.name=symtrack", "-c", "user.email=maintainers@symtrack.invalid"
+    for step in ["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Copy"]:
+        subprocess.run(["git", "-C", copy, *step], check=True, capture_output=True)
+    return copy
 
 
 def exam_path() -> Path:

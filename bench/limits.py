@@ -229,7 +229,7 @@ def bag_with_metadata(count: int) -> Command:
     return evaluate(saved("metadata.yaml", {"rosbag2_bagfile_information": told}))
 
 
-def ulog_samples(count: int) -> Command:
+def write_ulog(path: Path, count: int) -> Path:
     layout = np.dtype(
         [("size", "<u2"), ("type", "S1"), ("id", "<u2"), ("t", "<u8"), ("v", "<f4", 6)]
     )
@@ -239,7 +239,7 @@ def ulog_samples(count: int) -> Command:
     names = "vehicle_local_position", "vehicle_local_position_setpoint"
     bodies = [b"F" + f"{name}:{fields}".encode() for name in names]
     bodies += [struct.pack("<cBH", b"A", 0, i) + name.encode() for i, name in enumerate(names)]
-    with (path := FOLDER / "log.ulg").open("wb") as file:
+    with path.open("wb") as file:
         file.write(b"ULog\x01\x12\x35\x01" + bytes(8))
         file.writelines(struct.pack("<H", len(body) - 1) + body for body in bodies)
         for stamps in stretches(count):
@@ -248,7 +248,11 @@ def ulog_samples(count: int) -> Command:
                 rows["size"], rows["type"], rows["id"] = layout.itemsize - 3, b"D", key
                 rows["t"], rows["v"] = times, [0.01 * key, 0, -1, 0, 0, 0]
                 file.write(rows.tobytes())
-    return evaluate(path)
+    return path
+
+
+def ulog_samples(count: int) -> Command:
+    return evaluate(write_ulog(FOLDER / "log.ulg", count))
 
 
 def message_bytes(size: int) -> Command:

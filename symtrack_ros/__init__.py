@@ -1,3 +1,3 @@
 """Symmetry-reduced trajectory tracking for flying robots."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

@@ -2,15 +2,14 @@
 
 import itertools
 import json
-import re
-import shutil
+import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from bench.pages import blocks
 from symtrack_ros.geometry import IDENTITY, ZERO, Quaternion, Vec3
 from symtrack_ros.planning.mission import Mission, Waypoint
 from symtrack_ros.planning.planner import plan_mission
@@ -18,7 +17,6 @@ from symtrack_ros.vehicles.base import Vehicle
 from symtrack_ros.vehicles.description import load_vehicle
 from symtrack_ros.vehicles.state import Reference, State
 
-ROOT = Path(__file__).resolve().parents[1]
 REST = State(Vec3(0.0, 0.0, 1.0), IDENTITY, ZERO, ZERO)
 
 
@@ -124,12 +122,13 @@ def run(*command, **options):
     return result.stdout
 
 
-def copy_of_checkout(workspace):
-    ignore = shutil.ignore_patterns(".*", "build", "install", "log", "out", "flights", "*.egg-info")
-    return shutil.copytree(ROOT, workspace / "src" / "symtrack_ros", ignore=ignore)
-
-
-def blocks(page, language):
-    """The examples on a page of the manual."""
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    return re.findall(f"```{language}\n(.*?)```", text, re.S)
+def documented(place, **changes):
+    """The words of the manual's first command there, with other values for some of its options."""
+    words = shlex.split(blocks(place, "sh")[0].replace("\\\n", ""), comments=True)
+    for key, value in changes.items():
+        if f"--{key}" in words:
+            words[words.index(f"--{key}") + 1] = value
+        else:
+            (index,) = (i for i, word in enumerate(words) if word.startswith(f"{key}:="))
+            words[index] = f"{key}:={value}"
+    return words

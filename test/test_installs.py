@@ -8,8 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import copy_of_checkout, run
+from support import run
 
+from bench.common import copy_of_checkout
 from symtrack_ros.nodes.graphs import runner
 from symtrack_ros.nodes.graphs.simulation import SimulationOptions, simulation
 
@@ -74,9 +75,6 @@ def test_a_git_url_on_python_3_12(tmp_path, in_new):
     """PyPI has no wheel of PyBullet for it, and compiling takes minutes."""
     packages = "python=3.12", "pip", "pybullet"
     run("micromamba", "create", "-y", "-p", tmp_path / "new", "-c", "conda-forge", *packages)
-    source, author = copy_of_checkout(tmp_path), ["-c", "user.name=t", "-c", "user.email=t@invalid"]
-    for step in ["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Test"]:
-        run("git", "-C", source, *step)
-    url = f"symtrack_ros[cpu,train,sim,ros] @ git+file://localhost{source}"
+    url = f"symtrack_ros[cpu,train,sim,ros] @ git+file://localhost{copy_of_checkout(tmp_path)}"
     in_new("pip", "install", "--no-compile", url)
     require_the_main_job(in_new, tmp_path)

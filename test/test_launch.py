@@ -9,8 +9,9 @@ import time
 from pathlib import Path
 
 import pytest
-from support import blocks, run
+from support import documented, run
 
+from bench.pages import blocks
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.logs.reading import read_log
 from symtrack_ros.nodes.graphs import runner
@@ -62,7 +63,7 @@ def test_bad_arguments_fail_the_launch_with_their_cause():
 
 
 def test_three_vehicles_in_one_launch_each_fly_to_their_end():
-    (code,) = blocks("flying.md", "python")
+    (code,) = blocks("fly.md", "python")
     Path("fleet.launch.py").write_text(code)
     run("ros2", "launch", "fleet.launch.py")
     durations = set()
@@ -96,8 +97,8 @@ def test_the_first_flight_against_a_stand_in(tmp_path):
             assert time.monotonic() < end, said
 
     try:
-        keys = f"link:={given['link']}", "policy:=crazyflie-rates", "mission:=figure_eight"
-        with launched("hardware.launch.py", "autopilot:=px4", *keys, "bag:=bag", **ros):
+        words = documented("hardware.md#3-fly", link=given["link"], policy="crazyflie-rates")
+        with launched(*words[len(LAUNCH) :], "bag:=bag", **ros):
             for name in "arm", "takeoff", "track":
                 ask(name)
             time.sleep(5)

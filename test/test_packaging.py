@@ -2,7 +2,9 @@ import json
 import sys
 
 import pytest
-from support import copy_of_checkout, run
+from support import run
+
+from bench.common import copy_of_checkout
 
 NODES = ["controller", "planner", "recorder", "simulator", "standin", "supervisor", "trainer"]
 WHERE = "from symtrack_ros.assets import locate; print(locate('policy', 'crazyflie'))"

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from mcap.reader import make_reader
-from support import save, symtrack
+from support import documented, save, symtrack
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.logs.reading import read_log
@@ -129,14 +129,8 @@ def test_preflight_against_stand_ins(tmp_path):
         flight = simulation(options)
         given, folder = flight.nodes[0].parameters | {"operate": False}, tmp_path / autopilot
         processes = [runner.start_node(flight, NodeSpec("standin", given), folder)]
-        arguments = [
-            "--autopilot",
-            autopilot,
-            "--link",
-            given["link"],
-            "--policy",
-            "crazyflie-rates",
-        ]
+        chosen = {"autopilot": autopilot, "link": given["link"], "policy": "crazyflie-rates"}
+        arguments = documented("hardware.md#2-check-with-the-propellers-off", **chosen)[1:]
         if autopilot == "crazyflie":
             arguments += [
                 "--crazyswarm",
@@ -148,7 +142,7 @@ def test_preflight_against_stand_ins(tmp_path):
 
         def run(*more):
             quiet = {"env": flight.environment, "stdin": subprocess.DEVNULL}
-            return symtrack("preflight", *arguments, *more, **quiet)
+            return symtrack(*arguments, *more, **quiet)
 
         try:
             result = run()

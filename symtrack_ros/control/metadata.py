@@ -54,7 +54,7 @@ class Check(Schema):
 
 
 class PolicyInfo(Schema):
-    """The keys of every format. docs/formats.md describes each."""
+    """The keys of every format. docs/architecture.md describes each."""
 
     format_version: int
     written_by: str

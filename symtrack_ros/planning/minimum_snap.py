@@ -29,7 +29,7 @@ def minimum_snap(
 ) -> PPoly:
     """The path through (n, axes) points with the least integral of snap squared.
 
-    docs/planner.md describes each argument. NaN or None leaves an entry free.
+    docs/plan.md describes each argument. NaN or None leaves an entry free.
     """
     if len(np.atleast_1d(points)) > MAX_POINTS:
         raise SymtrackError(f"over the limit of {MAX_POINTS} points")

@@ -246,7 +246,7 @@ class Step(Schema):
 
 
 class Mission(Step):
-    """docs/missions.md describes each key."""
+    """docs/plan.md describes each key."""
 
     format_version: Literal[1] = 1
     name: str = ""

@@ -1,4 +1,4 @@
-"""Decides who flies the vehicle, and whether anyone does. docs/supervisor.md has its tables.
+"""Decides who flies the vehicle, and whether anyone does. docs/hardware.md has its tables.
 
 Its own geometric controller runs at every step, on the commands that were really sent, so it can
 take over between one step and the next. The policy is asked only while a mission is tracked.

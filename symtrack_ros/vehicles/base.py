@@ -71,7 +71,7 @@ def delayed(commands: Pending, shares: Scalars) -> Scalars:
 
 
 class Vehicle(Schema):
-    """A vehicle file in SI units. docs/vehicles.md describes each key.
+    """A vehicle file in SI units. docs/train.md describes each key.
 
     `class Mine(Vehicle, kind="mine")` adds a kind: its fields are the file's further keys, and it
     defines `inputs` and `wrench`. Validating a `Vehicle` gives the class that `kind` names.

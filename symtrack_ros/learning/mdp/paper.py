@@ -1,4 +1,4 @@
-"""The tracking paper's three tasks. docs/paper.md says where they depart from the authors'."""
+"""The tracking paper's three tasks. docs/symmetry.md says how they differ from the authors'."""
 
 import math
 
