@@ -105,6 +105,7 @@ setup(
     entry_points={
         "console_scripts": [
             f"symtrack = {PACKAGE}.cli.main:main",
+            f"symtrack_builder = {PACKAGE}.nodes.graphs.builder:main",
             *(f"symtrack_{node} = {PACKAGE}.nodes.{node}:main" for node in NODES),
         ]
     },

@@ -2,8 +2,7 @@
 
 from launch import LaunchDescription
 from symtrack_ros.nodes.graphs import launching
-from symtrack_ros.nodes.graphs.hardware import HardwareOptions, hardware
 
 
 def generate_launch_description() -> LaunchDescription:
-    return launching.describe(HardwareOptions, hardware)
+    return launching.describe("hardware")

@@ -2,8 +2,7 @@
 
 from launch import LaunchDescription
 from symtrack_ros.nodes.graphs import launching
-from symtrack_ros.nodes.graphs.lone import RecordingOptions, recording
 
 
 def generate_launch_description() -> LaunchDescription:
-    return launching.describe(RecordingOptions, recording)
+    return launching.describe("record")

@@ -2,8 +2,7 @@
 
 from launch import LaunchDescription
 from symtrack_ros.nodes.graphs import launching
-from symtrack_ros.nodes.graphs.simulation import SimulationOptions, simulation
 
 
 def generate_launch_description() -> LaunchDescription:
-    return launching.describe(SimulationOptions, simulation)
+    return launching.describe("sim")

@@ -24,6 +24,14 @@ def test_colcon_builds_a_package_that_flies_and_passes_tests(tmp_path):
     output = run("bash", "-c", script, sys.executable, WHERE, command, cwd=tmp_path)
     assert output.startswith(str(prefix / "share"))
     assert json.loads((tmp_path / "o/metrics.json").read_text())["position_rmse_m"] < 0.01
+    questions = (
+        f"null\n{json.dumps({'bag': 'é', 'namespace': 'uav'})}\n{json.dumps({'recorder': 2})}"
+    )
+    said = run(command.with_name("symtrack_builder"), "record", input=questions, cwd=tmp_path)
+    arguments, graph, outcome = map(json.loads, said.splitlines())
+    assert arguments["answer"]["use_sim_time"][0] == "false"
+    assert graph["answer"]["nodes"]["recorder"]["bag"] == "é"
+    assert outcome == {"error": "the recorder failed, with status 2"}
     some = "--pytest-args", "-k", "test_version_2_policy", "--ignore-glob=test/test_[!r]*"
     run(sys.executable, "-m", "colcon", "test", *some, cwd=tmp_path)
     report = (tmp_path / "build/symtrack_ros/pytest.xml").read_text()
