@@ -19,7 +19,7 @@ demo: .venv/has-demo
 	$(BIN)/symtrack fly figure_eight --policy $(DEMO)/policy.onnx --out $(DEMO) --force
 
 test: .venv/has-test
-	$(BIN)/python -m pytest -n 2 --dist loadfile -m "not real_time and not launch"
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not real_time and not launch"
 	$(BIN)/python -m pytest -m real_time
 
 lint: .venv/has-lint

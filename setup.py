@@ -82,7 +82,7 @@ setup(
             *SIM,
             "distributed",
             "pytest",
-            "pytest-xdist",
+            "pytest-xdist>=3.8",
             "rotorpy==3.0.0",
             "minsnap-trajectories",
             "mcap",

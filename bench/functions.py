@@ -1,5 +1,6 @@
 """Each function that the manual names, on a small and a large input drawn at random."""
 
+import itertools
 import json
 import statistics
 import tempfile
@@ -50,7 +51,7 @@ def planning(rng: np.random.Generator, folder: Path) -> Jobs:
 
 def control() -> Jobs:
     for name in "particle", "hummingbird-rates", "astrobee":
-        policy, clock = load_policy(name), iter(range(10**9))
+        policy, clock = load_policy(name), itertools.count()
         tracker, hover = Tracker(policy), Reference(REST, policy.info.vehicle.rest_action())
         yield f"load_policy, {name}", lambda: load_policy(name)
         yield f"Tracker(), {name}", lambda: Tracker(policy)
@@ -83,10 +84,40 @@ def simulation(rng: np.random.Generator) -> Jobs:
         yield f"Gymnasium's step, {label}", lambda: environment.step(action)
 
 
+def interfaces(rng: np.random.Generator, folder: Path) -> Jobs:
+    import gymnasium
+    import torch
+
+    from symtrack_ros.interop.gymnasium_samples import gymnasium_samples
+    from symtrack_ros.interop.rotorpy import PolicyController
+    from symtrack_ros.interop.torch import export_policy
+    from symtrack_ros.symmetry.discovery.search import discover
+
+    controller, clock, zero = PolicyController("hummingbird"), itertools.count(), np.zeros(3)
+    state = {"x": zero, "v": zero, "q": np.array([0.0, 0, 0, 1]), "w": zero}
+    flat = dict.fromkeys(["x", "x_dot", "x_ddot", "x_dddot", "x_ddddot"], zero)
+    flat |= {"yaw": 0.0, "yaw_dot": 0.0, "yaw_ddot": 0.0}
+    yield "PolicyController.update", lambda: controller.update(next(clock) / 100, state, flat)
+    for count in 2000, 100_000:
+        samples = gymnasium_samples("Acrobot-v1", count)
+        yield f"discover, {count} transitions", lambda: discover(samples)
+    environment = gymnasium.make("symtrack/Tracking-v0", vehicle=draw(rng, 0.7, 4))
+    (inputs,), (outputs,) = environment.observation_space.shape, environment.action_space.shape
+    for width in 16, 1024:
+        sizes = itertools.pairwise([inputs, width, width, outputs])
+        layers = (part for size in sizes for part in (torch.nn.Linear(*size), torch.nn.Tanh()))
+        module = torch.nn.Sequential(*layers)
+        yield (
+            f"export_policy, 2 × {width}",
+            lambda: export_policy(module, environment, folder / "p.onnx", force=True),
+        )
+
+
 def run() -> Rows:
     rng, rows = np.random.default_rng(SEED), []
     with tempfile.TemporaryDirectory() as folder:
-        for jobs in planning(rng, Path(folder)), control(), simulation(rng):
+        here = Path(folder)
+        for jobs in planning(rng, here), control(), simulation(rng), interfaces(rng, here):
             for name, job in jobs:
                 seconds: list[float] = []
                 while len(seconds) < 3 or sum(seconds[1:]) < PATIENCE:

@@ -32,7 +32,7 @@ def write_logs(folder: Path) -> None:
 
 def run() -> Rows:
     rows = []
-    with tempfile.TemporaryDirectory(suffix=" é") as scratch:
+    with tempfile.TemporaryDirectory() as scratch:
         checkout = copy_of_checkout(workspace := Path(scratch, "workspace"))
         subprocess.run([sys.executable, "-m", "venv", plain := Path(scratch, "venv")], check=True)
         environment = os.environ | {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
@@ -40,7 +40,7 @@ def run() -> Rows:
         without_ros = '. "$PLAIN/bin/activate"'
         with_ros = '. "$WORK/venv/bin/activate"; . "$WORK/install/setup.bash"'
         for page in PAGES:
-            (own := Path(scratch, page.stem)).mkdir()
+            (own := Path(scratch, f"{page.stem} é")).mkdir()
             if page.stem == "logs":
                 write_logs(own)
             for heading, text in sections(page).items():

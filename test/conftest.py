@@ -10,6 +10,13 @@ from symtrack_ros.cli.main import main
 from symtrack_ros.learning import compiler
 from symtrack_ros.nodes import isolation
 
+SLOWEST = "test_installs", "test_training", "test_docs", "test_identification", "test_study"
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that the workers end together."""
+    items.sort(key=lambda item: item.path.stem not in SLOWEST)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def confined(tmp_path_factory):

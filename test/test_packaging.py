@@ -1,4 +1,6 @@
 import json
+import re
+import subprocess
 import sys
 
 import pytest
@@ -27,7 +29,8 @@ def test_colcon_builds_a_package_that_flies_and_passes_tests(tmp_path):
     questions = (
         f"null\n{json.dumps({'bag': 'é', 'namespace': 'uav'})}\n{json.dumps({'recorder': 2})}"
     )
-    said = run(command.with_name("symtrack_builder"), "record", input=questions, cwd=tmp_path)
+    builder = 'source install/setup.bash && "$0" record', command.with_name("symtrack_builder")
+    said = run("bash", "-c", *builder, input=questions, cwd=tmp_path)
     arguments, graph, outcome = map(json.loads, said.splitlines())
     assert arguments["answer"]["use_sim_time"][0] == "false"
     assert graph["answer"]["nodes"]["recorder"]["bag"] == "é"
@@ -45,9 +48,33 @@ def test_colcon_builds_a_package_that_flies_and_passes_tests(tmp_path):
         ("nodes.planner", {"jax", "torch", "pybullet", "onnx", "plotly"}),
         ("interop.rotorpy", {"jax", "torch", "rclpy", "scipy"}),
         ("studies.paper", {"torch", "gymnasium", "distributed", "matplotlib", "rclpy"}),
-        ("cli.main", {"numpy", "pydantic"}),
     ],
 )
 def test_imports_stay_light(module, unwanted):
     loaded = run(sys.executable, "-c", f"import sys, symtrack_ros.{module}; print(*sys.modules)")
     assert unwanted.isdisjoint(loaded.split())
+
+
+HEAVY = {"jax", "torch", "gymnasium", "distributed", "pybullet", "rclpy", "pymavlink", "onnx"}
+HEAVY |= {"onnxruntime", "rosbags", "pandas", "pyulog", "plotly", "matplotlib"}
+HEAVY |= {"scipy", "pydantic", "numpy"}
+
+
+def test_each_command_imports_only_what_it_uses(tmp_path):
+    uses = {
+        "plan tour --vehicle crazyflie --out plan.csv": "scipy",
+        "fly hover --policy crazyflie --out flight": "scipy onnxruntime rosbags plotly",
+        "evaluate flight --out report": "rosbags plotly",
+        "replay flight": "rosbags onnxruntime",
+        "discover D4 --out found": "",
+        "discover crazyflie --samples 2000 --out found": "scipy",
+    }
+
+    def imported(line):
+        command = sys.executable, "-X", "importtime", "-m", "symtrack_ros", *line.split()
+        said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+        return HEAVY & set(re.findall(r"\| +(\w+)$", said.stderr, re.M))
+
+    assert imported("--help") == set()
+    for line, libraries in uses.items():
+        assert imported(line) == {"numpy", "pydantic", *libraries.split()}, line

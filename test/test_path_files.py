@@ -69,6 +69,7 @@ def test_further_columns_and_empty_cells(tmp_path):
         ("x,y,z\n0,0,1\n1,5,0,1\n", "line 3: column 4 has no heading"),
         ("x,y,z\n0,0,1\n#REF!,0,1\n", "line 3: '#REF!' is not a number"),
         ("North offset (cm),East offset (cm),Down offset (cm)\n0,0,1\n", "no header with x"),
+        ("name,x,y,z\na,0,0,1\nb,1,0,1\nTotal,1,0,2\n", "line 4: 'Total' looks like a summary"),
         ("x,y,z,speed\n0,0,1,2\n", "'speed' is unknown"),
         ("x (ft),y (ft),z (ft)\n0,0,1\n", "or its unit is"),
         ("x,y,z\nft,ft,ft\n0,0,1\n", "'x ft' is unknown, or its unit is"),

@@ -39,6 +39,14 @@ def test_version_1_bag(tmp_path):
     assert "does not name its policy" in result.stderr
 
 
+def test_version_1_bag_that_names_its_policy(tmp_path):
+    with tarfile.open(RELEASED / "bag-v1-setup.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    assert evaluate(tmp_path / "bag", tmp_path)["position_rmse_m"] == pytest.approx(27e-4, abs=1e-4)
+    policy = RELEASED / "policy-v1.onnx"
+    assert symtrack("replay", tmp_path, "--policy", policy, "--tolerance", 1e-4).returncode == 0
+
+
 def test_version_1_symmetry():
     group = read_group(RELEASED / "symmetry-v1.json", load_vehicle(RELEASED / "vehicle-v1.yaml"))
     diagonals = {each.rotors: each.matrix.diagonal() for each in group}
@@ -69,10 +77,12 @@ def test_version_1_free_flyer_and_its_mission():
     assert Rotation.from_quat(plan.outline()[-1, 3:7]).approx_equal(expected)
 
 
-@pytest.mark.parametrize("learner", ["gradient", "ppo"])
+@pytest.mark.parametrize("learner", ["gradient", "ppo", "sac"])
 def test_version_1_checkpoint_on_the_mdp(learner):
-    vehicle = load_vehicle("particle")
-    settings = Settings(learner=learner, steps=40, vehicles=16, hidden=4).for_vehicle(vehicle)
+    vehicle, sizes = load_vehicle("particle"), {"steps": 40, "vehicles": 16}
+    if learner == "sac":
+        sizes = {"steps": 24, "vehicles": 20, "tsda": "off"}
+    settings = Settings(learner=learner, hidden=4, **sizes).for_vehicle(vehicle)
     run = MdpRun(Program(learner_for(vehicle, settings)), range(1), ThreadPoolExecutor())
     run.restore(RELEASED / f"checkpoint-v1-{learner}.npz")
     assert (len(run.history), run.actors()[0][0].shape) == (1, (4, 7))

@@ -24,6 +24,7 @@ MAX_BYTES = 16 << 20
 CRAZYFLIE_PIECES = 31  # that fit in its 4 KiB of trajectory memory
 _MOST_COLUMNS = 100
 _COEFFICIENT = re.compile(r"(x|y|z|yaw) *\^", re.IGNORECASE)  # and not the ^ of m/s^2
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|somme|average|mean) ?:?", re.IGNORECASE)
 _MERGINGS = 6
 _CLOSE = np.array([[1e-4], [1e-3], [0.01], [0.1], [1.0]])  # position to snap, of a merged piece
 POLYNOMIAL_COLUMNS = ["duration"] + [
@@ -70,8 +71,8 @@ def _meaning(table: Table, name: str) -> tuple[str, float | None]:
     if set(headings.words(name)) <= _LABELS | {"pos", "position"}:
         return "", None
     raise SymtrackError(
-        f"{table.path}: the column {name!r:.40} is unknown, or its unit is. "
-        f"The columns are {', '.join(_UNITS)}, and a name or a comment"
+        f"{table.path}: the column {name.strip()!r:.40} is unknown, or its unit is. "
+        f"The headings are {', '.join(_UNITS)}; and name or comment, for a column to ignore"
     )
 
 
@@ -95,6 +96,8 @@ def _waypoints(table: Table, used: list[int]) -> list[Waypoint]:
     keys, factors = zip(*(meanings[column] for column in columns), strict=True)
     if len(set(keys)) < len(keys) or not set("xyz") <= set(keys):
         raise SymtrackError(f"{table.path}: it needs x, y and z, and no column twice")
+    for label in filter(_SUMMARY.fullmatch, table.rows[-1]):
+        raise table.error(-1, f"{label!r} looks like a summary, and no waypoint: delete that row")
     values = table.numbers(columns) * [factor or 1.0 for factor in factors]
     if "time" in keys and len(values) > 1:  # times may be dates
         values[:, keys.index("time")] -= np.nan_to_num(values[0, keys.index("time")])
