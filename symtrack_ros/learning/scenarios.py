@@ -19,6 +19,7 @@ from symtrack_ros.vehicles.state import Reference, State
 NOISE_SPREAD = 3.0  # times more or less than is typical
 MASS_SPREAD = 0.25
 MISJUDGED_SHARE = 0.2  # of vehicles have an inertia and a rotor lag far from their file's
+DERIVATIVE_TIME, MOST_DAMPING = 0.03, 0.6  # s, a rate loop's D over its P; PX4's is 0.02
 RECOVERY_SHARE = 0.15  # of episodes start far from the reference
 
 
@@ -122,7 +123,9 @@ def plants(
     longest = longest_delay(vehicle) * vehicle.control_rate
     delay = rng.uniform(0.4 * vehicle.delay * vehicle.control_rate, longest, count)
     shares = delay_shares(delay, longest)
-    return Plant(model, list(factor(0.06, len(vehicle.rotors))), shares, unlisted(3.0))
+    most_damping = np.minimum(DERIVATIVE_TIME * model.rate_gain.x, MOST_DAMPING)
+    damping = most_damping * rng.spawn(1)[0].uniform(size=count)  # no other draw depends on it
+    return Plant(model, list(factor(0.06, len(vehicle.rotors))), shares, unlisted(3.0), damping)
 
 
 def weather(rng: Generator, count: int, times: Array) -> tuple[Vec3, Vec3]:

@@ -29,6 +29,9 @@ class Plant(NamedTuple):
     rotor_strength: Scalars  # thrust given over thrust asked
     delay_shares: Scalars  # of a step, for the newest command, the one before, and so on
     integral_gain: Scalar  # 1/s, of the autopilot's rate loop, over its proportional gain
+    # The share of the angular acceleration in roll and pitch that its derivative term takes back.
+    # Over 1, that would oscillate from step to step.
+    damping: Scalar = 0.0
 
     @staticmethod
     def nominal(vehicle: Multirotor, period: float | None = None) -> Plant:
@@ -58,7 +61,10 @@ def actuate(
     arrived = delayed(commands, plant.delay_shares)
     growth = action.rate_error(arrived, rate) * (plant.integral_gain * model.period)
     integral = Vec3(*(clip(x, -MAX_INTEGRAL, MAX_INTEGRAL) for x in actuators.integral + growth))
-    asked = action.thrusts(model, arrived, rate - integral)
+    torque = wrench_of(model, [speed * speed for speed in actuators.rotor_speeds]).torque
+    (roll, pitch, _), gain = (model.inverse_inertia @ torque) * plant.damping, model.rate_gain
+    lead = Vec3(roll / gain.x, pitch / gain.y, 0.0)  # rad/s
+    asked = action.thrusts(model, arrived, rate - integral + lead)
     speeds, thrusts = spin_rotors(model, actuators.rotor_speeds, asked)
     given = [thrust * share for thrust, share in zip(thrusts, plant.rotor_strength, strict=True)]
     return Actuators(speeds, commands[:-1], integral), given

@@ -206,6 +206,7 @@ class Rotorcraft(Dynamics):
             gains = zip("xyz", model.rate_gain, strict=True)
             unknowns += [Unknown.scale(f"rate_gain_{axis}", "1/s", gain) for axis, gain in gains]
             unknowns += [Unknown("integral_gain", "1/s", 0.0, 2.0, 0.0, 20.0, trim=True)]
+            unknowns += [Unknown("damping", "", 0.0, 0.3, 0.0, 0.9, trim=True)]
         return unknowns
 
     def _plant(self, values: Values) -> Plant:
@@ -225,7 +226,8 @@ class Rotorcraft(Dynamics):
             fitted = fitted._replace(max_thrust=4.0 * model.max_thrust)
         parts, imbalance = imbalance_pattern(model.allocation), _axes(values, "imbalance")
         strengths = [gain * (1.0 + imbalance.dot(Vec3(*part))) for part in parts.tolist()]
-        return Plant(fitted, strengths, [1.0], values.get("integral_gain", 0.0))
+        rate_loop = (values.get(name, 0.0) for name in ("integral_gain", "damping"))
+        return Plant(fitted, strengths, [1.0], *rate_loop)
 
     def _bent(self, values: Values, command: Scalars) -> Scalars:
         """By the thrust curve, which leaves the thrust of a hover as it is."""
