@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from mcap.reader import make_reader
-from support import save, symtrack
+from support import changed, save, symtrack
 
 from symtrack_ros.assets import locate
 from symtrack_ros.cli.main import main
@@ -21,6 +21,7 @@ from symtrack_ros.errors import SymtrackError
 from symtrack_ros.logs.reading import read_log
 from symtrack_ros.nodes import isolation
 from symtrack_ros.nodes.graphs import runner
+from symtrack_ros.nodes.graphs.graph import Graph, NodeSpec
 from symtrack_ros.nodes.graphs.simulation import SimulationOptions, simulation
 from symtrack_ros.vehicles.description import load_vehicle
 
@@ -78,6 +79,45 @@ def test_other_tools_files(tmp_path, name):
     if not path.exists():
         pytest.skip("the public data is absent")
     assert fly(path, tmp_path)["position_rmse_m"] < 0.02
+
+
+def test_a_policy_flies_another_vehicle_than_its_own(tmp_path, refused):
+    heavy = save(tmp_path / "heavy.yaml", changed("crazyflie", mass=0.036))
+    fly("hover", tmp_path, "--true-vehicle", heavy)
+    thrust = read_log(tmp_path).commands.values[:, -100:].sum(axis=0).mean()
+    assert thrust == pytest.approx(0.036 * 9.81, rel=0.02)
+    other = "--true-vehicle", "astrobee"
+    assert "must have the kind" in refused("fly", "hover", "--policy", "crazyflie", *other)
+
+
+HANGING = """
+import ctypes, sys
+from rclpy.node import Node
+from symtrack_ros.nodes import runtime
+
+class Hanging(Node, runtime.Process):
+    finished = True
+
+    def close(self, executor):
+        if sys.argv[1] == "failed":
+            raise OSError("the disk is full")
+
+    def destroy_node(self):
+        ctypes.PyDLL(None).sleep(100)  # with the interpreter's lock
+
+runtime._TEARDOWN = 1
+sys.exit(runtime.serve(lambda: Hanging("hanging")))
+"""
+
+
+def test_a_node_that_hangs_in_teardown_ends_and_keeps_its_outcome():
+    def status(how):
+        return {"one": subprocess.run([sys.executable, "-c", HANGING, how], timeout=60).returncode}
+
+    graph = Graph([NodeSpec("one", {})], "/", {}, "")
+    assert graph.outcome(status("done")) == "Done"
+    with pytest.raises(SymtrackError, match="the one failed, with status 1"):
+        graph.outcome(status("failed"))
 
 
 def test_rate_commands_in_wind_far_from_the_origin(tmp_path):

@@ -12,12 +12,15 @@ from symtrack_ros.cli.main import main
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.geometry import ZERO, Vec3
+from symtrack_ros.geometry import IDENTITY, ZERO, Vec3
 from symtrack_ros.learning.identification.fitting import identify
 from symtrack_ros.logs.reading import read_log
 from symtrack_ros.planning.mission import Mission, load_mission
 from symtrack_ros.planning.planner import plan_mission
+from symtrack_ros.safety.settings import Safeguards
 from symtrack_ros.simulation.bullet import BulletVehicle
+from symtrack_ros.simulation.standins.airframe import Airframe
+from symtrack_ros.studies.rig import Rig, connected
 from symtrack_ros.tables import write_table
 from symtrack_ros.vehicles.description import load_vehicle
 from symtrack_ros.vehicles.plant import TYPICAL_NOISE, Noise, measure
@@ -133,7 +136,7 @@ def test_a_known_thrust_curve_and_delay_of_a_weighed_vehicle(tmp_path):
     log = logged(tmp_path / "a.csv", true, "crazyflie", given=given)
     result = identify(log, load_vehicle("crazyflie"), keep=["mass"])
     assert by_name(result)["thrust_curve"].value == pytest.approx(0.3, abs=0.03)
-    assert "thrust_curve by 0." in result.notes[0]
+    assert "Add 0.3" in result.notes[0]
     assert result.vehicle.delay == pytest.approx(0.03, abs=0.002)
     assert (result.vehicle.mass, result.vehicle.max_thrust) == (
         0.03,
@@ -189,6 +192,30 @@ def test_the_rate_loop(tmp_path):
     assert result.vehicle.rate_gain == pytest.approx(true.rate_gain, rel=0.1)
     assert result.vehicle.motor_time_constant == pytest.approx(0.06, rel=0.1)
     assert result.vehicle.inertia == true.inertia
+
+
+def test_a_pid_rate_loop_biases_neither_lag_nor_thrust_curve(tmp_path):
+    """The PX4 stand-in's derivative term has the stock proportion, 0.02 s."""
+    policy = load_policy("crazyflie-rates")
+    vehicle, rows = policy.info.vehicle, []
+    airframe = Airframe(vehicle, State(ZERO, IDENTITY, ZERO, ZERO))
+    plan = plan_mission(load_mission("excitation"), vehicle)
+    fence = Safeguards(fence_min=(-3, -3, -1), fence_max=(3, 3, 3))
+    rig = Rig(*connected("px4", airframe, vehicle), policy, plan, fence)
+    assert not rig.launch()
+    tell = rig.supervisor.on_send
+
+    def record(stamp, command):
+        rows.append([stamp, *rig.supervisor.odometer.state_at(stamp).columns(), *command])
+        tell(stamp, command)
+
+    rig.supervisor.on_send = record
+    rig.run(plan.duration)
+    write_table(tmp_path / "a.csv", ["t", *STATE_COLUMNS, *policy.info.channels], [np.array(rows)])
+    result = identify(read_log(tmp_path / "a.csv", needed="command"), vehicle)
+    assert result.vehicle.motor_time_constant == pytest.approx(0.072, rel=0.08)
+    assert result.vehicle.rate_gain[:2] == pytest.approx([9.8, 9.8], rel=0.08)
+    assert abs(by_name(result)["thrust_curve"].value) < 0.05
 
 
 def test_a_free_flyer_with_a_payload(tmp_path):

@@ -2,6 +2,7 @@ import importlib
 
 import numpy as np
 import pytest
+from support import changed, ring, save
 
 from symtrack_ros.assets import locate
 from symtrack_ros.files import replacing
@@ -105,3 +106,23 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write()
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("slip", "cause"),
+    [
+        ({"max_thrust": 580}, "max_thrust is in N"),
+        ({"inertia": [200, 200, 360]}, "inertia is in kg m²"),
+        ({"torque_per_thrust": 20}, "torque_per_thrust is far longer"),
+    ],
+)
+def test_a_slip_of_units_opens_but_is_neither_planned_nor_trained(tmp_path, refused, slip, cause):
+    path = save(tmp_path / "v.yaml", changed(ring(6), **slip))
+    assert load_vehicle(path).mass == 1.5
+    assert cause in refused("plan", "hover", "--vehicle", path)
+    assert cause in refused("train", path, "--out", tmp_path / "p.onnx")
+
+
+def test_degrees_in_a_mission(tmp_path, refused):
+    path = save(tmp_path / "m.yaml", {"waypoints": [[0, 0, 1], {"position": [1, 0, 1], "yaw": 90}]})
+    assert "would be 1.571" in refused("plan", path, "--vehicle", "crazyflie")

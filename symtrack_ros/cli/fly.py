@@ -20,6 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--yaw", type=float, metavar="RAD", help="in a rehearsal, how far it stands turned"
     )
     group.add_argument("--vehicle", help="refuse a policy that was trained for any other")
+    group.add_argument(
+        "--true-vehicle", metavar="VEHICLE", help="simulate this one; default: the policy's own"
+    )
     group.add_argument("--law", choices=["network", "geometric"], help="default: network")
     group.add_argument("--device", choices=["cpu", "cuda"], help="default: cpu")
     group.add_argument("--real-time", action="store_true", help="default: lockstep")

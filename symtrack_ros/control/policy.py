@@ -55,6 +55,8 @@ class Policy:
 def load_policy(name_or_path: str | Path, device: str = "cpu") -> Policy:
     """Open a policy file and replay its check. `device` is "cpu" or "cuda"."""
     path = locate("policy", name_or_path)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        raise SymtrackError(f"{path} is no policy: `symtrack train` makes one from a vehicle file")
     content = read_at_most(path, MAX_BYTES)
     session, metadata = _open_session(path, content, device)
     info = _read_info(path, metadata)

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import make_writable_folder, refuse_to_overwrite
 from symtrack_ros.learning.settings import Settings
+from symtrack_ros.threads import on_one_thread
 from symtrack_ros.vehicles import Multirotor, Vehicle
 
 CHECKPOINT_EVERY = 1.0  # s
@@ -87,9 +87,9 @@ def train(
     file of its own. `force` replaces earlier policies, and a checkpoint of some other run.
     """
     settings = (settings or Settings()).for_vehicle(vehicle)
+    vehicle.require_plausible()
     paths = _prepare_paths(out, settings, force)
-    # BLAS threads on tiny matrices would only take the cores from the two laws.
-    with ThreadPoolExecutor() as pool, threadpool_limits(1):
+    with ThreadPoolExecutor() as pool, on_one_thread():
         run = _begin(vehicle, settings, pool, on_note)
         _resume(run, checkpoint_path(out), force)
         optimise(run, checkpoint_path(out), on_step, should_stop)
@@ -145,9 +145,9 @@ def _resume(run: Run, checkpoint: Path, force: bool) -> None:
     try:
         if checkpoint.exists():
             run.restore(checkpoint)
-    except SymtrackError:
+    except SymtrackError as error:
         if not force:
-            raise
+            raise SymtrackError(f"{error}, as --force would") from None
 
 
 def optimise(

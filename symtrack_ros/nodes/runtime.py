@@ -1,5 +1,6 @@
 """What every node shares: parameters, QoS, diagnostics, and its life as a process."""
 
+import faulthandler
 import gc
 import json
 import os
@@ -35,6 +36,8 @@ STREAM = QoSProfile(depth=400)
 # A node that joins late gets the whole horizon.
 PIECES = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+_TEARDOWN = 5  # s
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 Status = tuple[bytes, str, dict[str, object]]  # level, summary, details
@@ -131,20 +134,27 @@ def serve(make_node: Callable[[], Any]) -> int:
         signal.signal(number, lambda *_: stop.set())
     runner = os.environ.get("SYMTRACK_RUNNER")  # do not outlive `symtrack fly`, if it is killed
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    node, executor, status = None, Executor(), 1
     try:
-        node, executor = make_node(), Executor()
-        executor.add_node(node)
+        executor.add_node(node := make_node())
         gc.freeze()  # or a full collection walks every import, and holds a command up
         try:
             while not (node.finished or stop.is_set() or (runner and runner != str(os.getppid()))):
                 executor.spin_once(timeout_sec=0.1)
         finally:
             node.close(executor)
-            executor.shutdown()
-            node.destroy_node()
+        status = 0
     except (SymtrackError, OSError) as error:
         print(f"{make_node.__name__}: {error}", file=sys.stderr)
-        return 1
     finally:
+        # The middleware can spin for ever in its teardown, holding the interpreter's lock.
+        # Neither of these needs that lock, and `Graph.outcome` takes the alarm for a clean end.
+        if status:
+            faulthandler.dump_traceback_later(_TEARDOWN, exit=True)
+        else:
+            signal.alarm(_TEARDOWN)
+        executor.shutdown()
+        if node:
+            node.destroy_node()
         rclpy.try_shutdown()
-    return 0
+    return status

@@ -11,7 +11,6 @@ from scipy.special import perm
 from symtrack_ros.geometry import Flags, Floats, Indices
 from symtrack_ros.planning.pieces import energy
 from symtrack_ros.planning.spline import Spline
-from symtrack_ros.planning.threads import on_one_thread
 
 Cost = Callable[[Floats], tuple[float, Floats]]  # of durations; and its gradient in their logs
 _FARTHEST = 8.0  # that one descent moves a log duration, so that no trial step overflows
@@ -78,7 +77,6 @@ def descend(cost: Cost, durations: Floats, spans: Spans, blur: float, evaluation
     return best[1]
 
 
-@on_one_thread()
 def smoothest_durations(spline: Spline, durations: Floats, spans: Spans) -> Floats:
     """Mellinger and Kumar's allocation: the least snap for the stated totals, from a first guess.
 

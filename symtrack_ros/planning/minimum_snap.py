@@ -10,10 +10,12 @@ from symtrack_ros.planning.allocation import Spans, smoothest_durations
 from symtrack_ros.planning.corridors import Confined, Region
 from symtrack_ros.planning.curves import as_polynomial
 from symtrack_ros.planning.spline import Spline
+from symtrack_ros.threads import on_one_thread
 
 MAX_POINTS = 200_000
 
 
+@on_one_thread()
 def minimum_snap(
     points: ArrayLike,
     times: ArrayLike,

@@ -26,8 +26,8 @@ from symtrack_ros.planning.path_files import read_path
 from symtrack_ros.planning.plan import Plan
 from symtrack_ros.planning.route import INSTANT, Knots, Route, knots_of
 from symtrack_ros.planning.rules import Rules
-from symtrack_ros.planning.threads import on_one_thread
 from symtrack_ros.planning.timing import THOROUGH, Effort, Timed, fastest
+from symtrack_ros.threads import on_one_thread
 from symtrack_ros.vehicles import Vehicle
 
 HOVER_DURATION = 3.0  # s, of a mission that never moves
@@ -50,6 +50,7 @@ def plan_under(rules: Rules, start: Waypoint | None) -> Plan:
     steps, read = mission.each_step(), functools.cache(read_path)
     contents, waypoints, cycles = [], 0, 0.0
     for step in steps:
+        _require_radians(step)
         contents.append(content := read(Path(step.file.path)) if step.file else step.waypoints)
         count = len(content.durations if isinstance(content, Curve) else content or ())
         waypoints += count * step.laps
@@ -70,6 +71,17 @@ def plan_under(rules: Rules, start: Waypoint | None) -> Plan:
             raise SymtrackError(f"step {number}: {error}") if mission.steps else error from None
     curve = Curve.joined(course.curves)
     return Plan(rules, curve, np.concatenate(course.waypoints), course.envelopes)
+
+
+def _require_radians(step: Step) -> None:
+    """Nobody means a round number of radians that is several turns."""
+    for place in *(step.waypoints or ()), step.figure:
+        for key in "yaw", "pitch", "roll", "yaw_amplitude":
+            if abs(angle := getattr(place, key, None) or 0.0) >= 15 and angle % 5 == 0:
+                raise SymtrackError(
+                    f"{key}: {angle:g} looks like degrees, and angles are in rad: "
+                    f"that would be {np.radians(angle):.4g}"
+                )
 
 
 def approaching(plan: Plan, start: Waypoint) -> Plan:

@@ -18,8 +18,8 @@ from symtrack_ros.planning.pace import ramp_time, run_up
 from symtrack_ros.planning.plan import Plan
 from symtrack_ros.planning.planner import require_short, through
 from symtrack_ros.planning.route import Route, knots_of
-from symtrack_ros.planning.threads import on_one_thread
 from symtrack_ros.planning.timing import QUICK, THOROUGH, fastest
+from symtrack_ros.threads import on_one_thread
 
 _BRAKING_TIMES = 1.25 ** np.arange(-14.0, 18.0)  # times that from rest to full speed
 _AIRBORNE = 0.2  # m above the floor

@@ -10,10 +10,9 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_complete
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from threadpoolctl import threadpool_limits
-
 from symtrack_ros.errors import SymtrackError, require_modules
 from symtrack_ros.files import make_writable_folder, replacing, write_json
+from symtrack_ros.threads import on_one_thread
 
 CONNECTING = 10  # s
 
@@ -105,7 +104,7 @@ def _executor(scheduler: str) -> Iterator[tuple[Executor, Any]]:
     if not scheduler:
         # Compiled code releases the interpreter's lock, so threads fill the cores. BLAS's own
         # threads would halve their speed; Dask turns those off by itself.
-        with threadpool_limits(1), ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        with on_one_thread(), ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             yield pool, threading.Event()
         return
     require_modules("distributed", extra="cluster")

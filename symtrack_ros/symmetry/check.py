@@ -7,6 +7,7 @@ import numpy as np
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import ZERO, Array, Quaternion, Scalars, layout
 from symtrack_ros.symmetry.reduction import Reduction
+from symtrack_ros.threads import on_one_thread
 from symtrack_ros.vehicles import Vehicle
 from symtrack_ros.vehicles.costs import Costs
 from symtrack_ros.vehicles.state import Reference, State
@@ -43,6 +44,7 @@ def _lookalikes(errors: Array) -> list[tuple[Array, Array]]:
     return [*((error, -error) for error in alone), (alone[1], alone[1] / angle * (np.pi - angle))]
 
 
+@on_one_thread()
 def check_reduction(
     vehicle: Vehicle, reduction: Reduction, costs: Costs | None = None
 ) -> Residuals:

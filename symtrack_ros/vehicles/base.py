@@ -134,6 +134,9 @@ class Vehicle(Schema):
     def limits(self) -> Limits:
         return Limits()
 
+    def require_plausible(self) -> None:
+        """Refuse what can only be a slip of units. Such a file opens, but is not used."""
+
     @property
     def period(self) -> float:
         return 1.0 / self.control_rate

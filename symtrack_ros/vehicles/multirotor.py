@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 import pydantic
 
+from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import ANY_CASE, NonNegative, Number, Positive, Schema, Triple
 from symtrack_ros.geometry import UP, Floats, Scalars, Vec3
 from symtrack_ros.vehicles.base import GRAVITY, Limits, Pending, Vehicle
@@ -14,6 +15,9 @@ from symtrack_ros.vehicles.rotors import Model, air_force, spin_rotors, steady_s
 from symtrack_ros.vehicles.state import State
 
 MAX_HOVER_THROTTLE = 0.9  # the rest of each rotor's thrust is needed to steer
+_MOST_THRUST = 30.0  # times the weight; racers have up to about 15
+_SPREADS = 0.03, 5.0  # of the radius of gyration over the longest arm, which is usually about 0.5
+_MOST_REACTION = 5.0  # of torque_per_thrust over that arm
 
 PerAxis = tuple[NonNegative, NonNegative, NonNegative]
 
@@ -65,6 +69,28 @@ class Multirotor(Vehicle, kind="multirotor"):
                 f"({self.max_thrust:g} N per rotor)"
             )
         return self
+
+    def require_plausible(self) -> None:
+        arm = max(np.hypot(*rotor.position[:2]) for rotor in self.rotors)
+        thrust = self.max_thrust * len(self.rotors) / self.weight
+        spread = np.sqrt(np.diag(self.inertia).max() / self.mass) / arm
+        for wrong, problem in (
+            (
+                thrust > _MOST_THRUST,
+                f"its rotors lift {thrust:.0f} times its weight: max_thrust is in N, for one rotor",
+            ),
+            (
+                not _SPREADS[0] < spread < _SPREADS[1],
+                f"its radius of gyration is {spread:.2g} times its longest arm: "
+                "inertia is in kg m², and positions are in m",
+            ),
+            (
+                self.torque_per_thrust > _MOST_REACTION * arm,
+                "torque_per_thrust is far longer than its arms: it is in m",
+            ),
+        ):
+            if wrong:
+                raise SymtrackError(f"check the units of {self.name}, as {problem}")
 
     def allocation(self) -> Floats:
         """(4, rotors): rotor thrusts to total thrust and body torque."""

@@ -16,6 +16,7 @@ from symtrack_ros.learning.identification.shooting import Fit, Shooting
 from symtrack_ros.learning.identification.unknowns import Dynamics, RigidBody, Rotorcraft, Unknown
 from symtrack_ros.learning.identification.windows import BLOCK, MARGIN, STEPS, WARMING, Windows, cut
 from symtrack_ros.logs.flight import FlightLog
+from symtrack_ros.threads import on_one_thread
 from symtrack_ros.vehicles import Multirotor, Vehicle
 from symtrack_ros.vehicles.actions import ACTIONS
 
@@ -99,6 +100,7 @@ def _require_rotor_order(log: FlightLog, vehicle: Multirotor, windows: Windows) 
             )
 
 
+@on_one_thread()
 def identify(log: FlightLog, vehicle: Vehicle, keep: Collection[str] = ()) -> Identification:
     """`keep` names keys of the file, or unknowns, that must not change."""
     dynamics, commands = _commands(log, vehicle, "mass" in keep)
@@ -134,10 +136,18 @@ def identify(log: FlightLog, vehicle: Vehicle, keep: Collection[str] = ()) -> Id
     errors = {name: _prediction(search.shooting, held_out, fit) for name, fit in models.items()}
     _require_skill(log, errors, held_out.coasting_error(dynamics.period, _LEAD))
 
+    if "damping" in kept:
+        notes.append(
+            "The log does not show the rate loop's derivative term: a usual one is assumed"
+        )
+    if "supervisor" in log.setup and "rate_gain_z" in values:  # or it would fail the preflight
+        values["rate_gain_z"] = next(u.prior for u in unknowns if u.name == "rate_gain_z")
+        kept["rate_gain_z"] = "an autopilot's filters in yaw hide it"
     if abs(curve := values.get("thrust_curve", 0.0)) > 0.1:
         notes.append(
-            f"Thrust is not linear in the command. Raise the bridge's thrust_curve by {curve:.2f}, "
-            "fly, and identify again: no vehicle file holds it"
+            f"Thrust is not linear in the command, which no vehicle file holds. Add {curve:.2f} to "
+            "the thrust_curve that the bridge flew with (by default THR_MDL_FAC or "
+            "MOT_THST_EXPO), fly, and identify again"
         )
     estimates = {
         each: Estimate(

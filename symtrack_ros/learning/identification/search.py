@@ -36,6 +36,9 @@ class Search:
         if max(lag, getattr(dynamics.vehicle, "motor_time_constant", 0.0)) < dynamics.period:
             kept.setdefault("motor_time_constant", "so short a lag looks like a delay")
             self._refit()
+        if "damping" in self.values() and "motor_time_constant" in self._hidden():
+            kept["damping"] = "a longer lag looks the same"
+            self._refit()
         self._give_up(dynamics.minor)  # first, or it would make its major term look unknown
         before = self.deviations
         self._give_up()
@@ -56,11 +59,14 @@ class Search:
         )
         self.deviations = np.where(free, self.fit.deviations, self.deviations)
 
-    def _give_up(self, prefixes: str | tuple[str, ...] = "") -> None:
-        """Keep those unknowns that the log does not show, of all or of those with these names."""
+    def _hidden(self) -> list[str]:
+        """The file's unknowns that the log does not show."""
         shown = self.fit.deviations <= np.clip(np.abs(self.fit.spreads) / 3, *_DETERMINED)
-        hidden = [u.name for u, x in zip(self.unknowns, shown | self._trims, strict=True) if not x]
-        if hidden := [name for name in hidden if name.startswith(prefixes)]:
+        return [u.name for u, x in zip(self.unknowns, shown | self._trims, strict=True) if not x]
+
+    def _give_up(self, prefixes: str | tuple[str, ...] = "") -> None:
+        """Keep those that are hidden, of all or of those with these names."""
+        if hidden := [name for name in self._hidden() if name.startswith(prefixes)]:
             self.kept |= dict.fromkeys(hidden, "the log does not determine it")
             self._refit()
 

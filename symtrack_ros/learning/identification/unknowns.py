@@ -21,6 +21,7 @@ from symtrack_ros.vehicles.state import State
 Values = Mapping[str, Scalar]
 WIDEST_RATIO = 10.0  # between a scale and the file's
 LONGEST_DELAY = 0.1  # s, as in a vehicle file
+_DERIVATIVE_TIME = 0.015  # s, a rate loop's D over its P; stock gains give 0.01 to 0.03
 
 
 class Unknown(NamedTuple):
@@ -206,7 +207,8 @@ class Rotorcraft(Dynamics):
             gains = zip("xyz", model.rate_gain, strict=True)
             unknowns += [Unknown.scale(f"rate_gain_{axis}", "1/s", gain) for axis, gain in gains]
             unknowns += [Unknown("integral_gain", "1/s", 0.0, 2.0, 0.0, 20.0, trim=True)]
-            unknowns += [Unknown("damping", "", 0.0, 0.3, 0.0, 0.9, trim=True)]
+            usual = min(_DERIVATIVE_TIME * model.rate_gain.x, 0.6)
+            unknowns += [Unknown("damping", "", usual, 0.6 * usual, 0.0, 0.9, trim=True)]
         return unknowns
 
     def _plant(self, values: Values) -> Plant:

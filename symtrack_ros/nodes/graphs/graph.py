@@ -1,6 +1,7 @@
 """A graph of nodes, as a value."""
 
 import re
+import signal
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -40,7 +41,7 @@ class Graph(NamedTuple):
         """The conclusion, given the nodes' exit statuses in order of exit."""
         first = next(iter(statuses))
         for name, status in statuses.items():
-            if status != 0:
+            if status not in (0, -signal.SIGALRM):  # its work was done, and its teardown hung
                 raise SymtrackError(f"the {name} failed, with status {status}")
         if first != self.nodes[0].name and not self.patient:
             raise SymtrackError(f"the {first} was stopped before the end")

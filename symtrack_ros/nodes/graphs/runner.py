@@ -1,5 +1,6 @@
 """Runs a graph as separate processes, where launch_ros is absent."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -47,9 +48,11 @@ def run(graph: Graph) -> str:
 def end(processes: list[subprocess.Popen[bytes]], grace: float = 20.0) -> None:
     for process in processes:
         process.terminate()
-    for process in processes:
-        try:
-            process.wait(grace)
-        except subprocess.TimeoutExpired:
+    try:
+        for process in processes:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(grace)
+    finally:  # also on a second Ctrl-C
+        for process in processes:
             process.kill()
             process.wait()

@@ -33,6 +33,8 @@ from symtrack_ros.nodes.parameters import (
 )
 from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.planner import plan_mission
+from symtrack_ros.vehicles import Vehicle
+from symtrack_ros.vehicles.description import load_vehicle
 
 SETTLING = 0.5  # s flown after the mission's end
 CLEARANCE = 0.3  # m between the floor and a mission that would touch it
@@ -51,6 +53,7 @@ class SimulationOptions(Control, World, Namespaced):
     yaw: float = Field(
         0.0, description="rad; in a rehearsal, it stands turned so far from the mission's start"
     )
+    true_vehicle: str = Field("", description="the vehicle to simulate; by default the policy's")
     domain: int = Field(0, ge=0, le=232, description="the ROS domain; 0 picks an unused one")
 
 
@@ -58,10 +61,19 @@ def simulation(options: SimulationOptions) -> Graph:
     if options.yaw and not options.autopilot:
         raise SymtrackError("yaw is for a rehearsal: choose an autopilot")
     policy = options.load_policy()
+    if options.true_vehicle:
+        _require_compatible(load_vehicle(options.true_vehicle), policy.info.vehicle)
     options = options.model_copy(
         update={"mission": options.mission or policy.info.vehicle.example_mission}
     )
     return (_rehearsal if options.autopilot else _airborne)(options, policy)
+
+
+def _require_compatible(true: Vehicle, own: Vehicle) -> None:
+    if (true.kind, true.channels(), true.period) != (own.kind, own.channels(), own.period):
+        raise SymtrackError(
+            f"the true vehicle must have the kind, the inputs and the control_rate of {own.name}"
+        )
 
 
 def _airborne(options: SimulationOptions, policy: Policy) -> Graph:
@@ -74,6 +86,7 @@ def _airborne(options: SimulationOptions, policy: Policy) -> Graph:
     simulator = parameters(
         SimulatorParameters,
         options,
+        vehicle=options.true_vehicle,
         action=policy.info.action,
         start=start[:3],
         start_attitude=start[3:7],
@@ -106,7 +119,8 @@ def _airborne(options: SimulationOptions, policy: Policy) -> Graph:
         ],
         namespace,
         isolation.confined_environment(domain),
-        f"Simulating {plan.duration:.1f} s of flight, on this machine only: ROS_DOMAIN_ID={domain}",
+        f"Simulating {plan.duration:.1f} s of {options.mission} into {out}, "
+        f"on this machine only: ROS_DOMAIN_ID={domain}",
         conclude,
     )
 
@@ -143,6 +157,7 @@ def _rehearsal(options: SimulationOptions, policy: Policy) -> Graph:
         StandInParameters,
         dict(options) | dict(flight),
         **place,
+        vehicle=options.true_vehicle,
         start_yaw=options.yaw * bool(vehicle.gravity),
         summary=str(out / "rehearsal.json"),
     )
@@ -151,8 +166,8 @@ def _rehearsal(options: SimulationOptions, policy: Policy) -> Graph:
         [NodeSpec("standin", standin), *nodes, NodeSpec("recorder", recorder)],
         namespace,
         isolation.confined_environment(domain),
-        f"Rehearsing {plan.duration:.1f} s of flight against a stand-in for {options.autopilot}, "
-        f"in real time and on this machine only: ROS_DOMAIN_ID={domain}",
+        f"Rehearsing {plan.duration:.1f} s of {options.mission} into {out}, against a stand-in "
+        f"for {options.autopilot}, in real time and on this machine only: ROS_DOMAIN_ID={domain}",
         lambda: _conclude_rehearsal(out),
         patient=True,
     )

@@ -10,6 +10,7 @@ from symtrack_ros.geometry import Floats
 from symtrack_ros.symmetry.discovery.candidates import Incomplete, candidates
 from symtrack_ros.symmetry.discovery.model import Check, Model, Samples
 from symtrack_ros.symmetry.finite import FiniteGroup, find
+from symtrack_ros.threads import on_one_thread
 
 MOST_STATES, MOST_ACTIONS = 32, 16
 FEWEST = 200  # transitions
@@ -91,6 +92,7 @@ class _Search:
         return ""
 
 
+@on_one_thread()
 def discover(samples: Samples, seed: int = 0) -> Discovery:
     """Every element of the result, products included, has passed the check."""
     (count, states), actions = samples.state.shape, samples.action.shape[1]
