@@ -3,6 +3,8 @@
 import argparse
 import importlib
 import json
+import subprocess
+import sys
 
 from bench.common import OUT, Rows, exam_path
 
@@ -48,12 +50,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {' '.join(NAMES)}")
     OUT.mkdir(parents=True, exist_ok=True)
-    for name in parser.parse_args().names or NAMES:
-        if name not in NAMES:
-            parser.error(f"no benchmark is called {name}")
-        if name == "exam" and not exam_path().exists():
-            print("\n## exam\nSkipped: set FIELD_EXAM to the path of field_exam.py")
-            continue
+    name, *others = names = parser.parse_args().names or NAMES
+    for unknown in set(names) - set(NAMES):
+        parser.error(f"no benchmark is called {unknown}")
+    if others:  # each in a process of its own, as a child's peak memory begins at its parent's
+        for name in names:
+            subprocess.run([sys.executable, "-m", "bench", name], check=True)
+    elif name == "exam" and not exam_path().exists():
+        print("\n## exam\nSkipped: set FIELD_EXAM to the path of field_exam.py")
+    else:
         rows = importlib.import_module(f"bench.{name}").run()
         (OUT / f"{name}.json").write_text(json.dumps(rows, indent=1))
         print(f"\n## {name}\n{markdown(rows)}", flush=True)

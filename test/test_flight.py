@@ -214,6 +214,7 @@ def test_a_simulation_gets_a_domain_of_its_own_on_this_machine(tmp_path, monkeyp
         {"ROS_DOMAIN_ID": "0"},
         {"ROS_AUTOMATIC_DISCOVERY_RANGE": ""},
         {"ROS_STATIC_PEERS": "x"},
+        {"FASTDDS_DEFAULT_PROFILES_FILE": "theirs.xml"},
     ):
         with pytest.raises(SymtrackError, match="real vehicle"):
             isolation.require_confinement(first | change)

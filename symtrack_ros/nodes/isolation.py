@@ -5,6 +5,7 @@ import os
 import socket
 from collections.abc import Mapping
 
+from symtrack_ros.assets import share_directory
 from symtrack_ros.errors import SymtrackError
 
 _DOMAINS = range(101, 61, -1)  # the highest whose ports are clear of Linux's ephemeral range
@@ -54,11 +55,17 @@ def _uses_zenoh(environment: Mapping[str, str]) -> bool:
     return "zenoh" in environment.get("RMW_IMPLEMENTATION", "")
 
 
+def prompt_profile() -> dict[str, str]:
+    """Our own, which only shortens two timers. Rehearsals keep the timing of a real flight."""
+    return {"FASTDDS_DEFAULT_PROFILES_FILE": str(share_directory() / "config" / "fastdds.xml")}
+
+
 def confined_environment(domain: int) -> dict[str, str]:
     environment = {key: value for key, value in os.environ.items() if key not in _ROUTES_OUT}
     if _uses_zenoh(environment):
         del environment["RMW_IMPLEMENTATION"]
     environment |= {"ROS_DOMAIN_ID": str(domain), "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
+    environment["SKIP_DEFAULT_XML_FILE"] = "1"  # or Fast DDS reads a profile in the working folder
     if environment.get("ROS_DISTRO") == "humble":  # which predates the discovery range
         environment["ROS_LOCALHOST_ONLY"] = "1"
     return environment
@@ -70,7 +77,8 @@ def require_confinement(environment: Mapping[str, str]) -> None:
     if environment.get("ROS_DISTRO") == "humble":
         local = environment.get("ROS_LOCALHOST_ONLY") == "1"
     default_domain = not environment.get("ROS_DOMAIN_ID", "").strip("0")
-    routed = _uses_zenoh(environment) or any(map(environment.get, _ROUTES_OUT))
+    routes = {key: environment[key] for key in _ROUTES_OUT if environment.get(key)}
+    routed = _uses_zenoh(environment) or routes not in ({}, prompt_profile())
     if not local or default_domain or routed:
         raise SymtrackError(
             "the simulator could reach a real vehicle from here. Start it with `symtrack fly` or "

@@ -118,7 +118,7 @@ def _airborne(options: SimulationOptions, policy: Policy) -> Graph:
             NodeSpec("recorder", recorder | {"use_sim_time": True}),
         ],
         namespace,
-        isolation.confined_environment(domain),
+        isolation.confined_environment(domain) | isolation.prompt_profile(),
         f"Simulating {plan.duration:.1f} s of {options.mission} into {out}, "
         f"on this machine only: ROS_DOMAIN_ID={domain}",
         conclude,
