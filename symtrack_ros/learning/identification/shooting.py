@@ -7,6 +7,8 @@ size is learned from the log.
 
 from __future__ import annotations
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import jax
@@ -46,6 +48,7 @@ class Shooting:
         self._dynamics, self.unknowns = dynamics, dynamics.unknowns()
         self.bounds = np.array([[u.spreads(u.low), u.spreads(u.high)] for u in self.unknowns]).T
         self._compiled = compiler.jit(self._linearised)
+        self._has_run = False  # until then, each thread would trace and compile for itself
 
     def _misfits(self, variables: Array, windows: Windows) -> Array:
         """(STEPS, 12, lanes), from (unknowns + `_OWN`, lanes)."""
@@ -105,14 +108,17 @@ class Shooting:
     ) -> tuple[Floats, Floats]:
         """(windows, STEPS, 12), and its slope in each variable. A runaway's are large and flat."""
         variables = np.vstack([np.tile(spreads[:, None], windows.size), starts.T])
-        misfits, slopes = [], []
-        for first in range(0, windows.size, _BATCH):
+
+        def batch(first: int) -> tuple[Floats, Floats]:
             chosen = (first + np.arange(_BATCH)) % windows.size
             given = variables[:, chosen], windows.take(chosen)
             misfit, slope = self._compiled(*jax.tree.map(lambda x: x.astype(np.float32), given))
-            misfits.append(np.moveaxis(np.asarray(misfit), 2, 0))
-            slopes.append(np.moveaxis(np.asarray(slope), 2, 0))
-        misfit, slope = (np.concatenate(each)[: windows.size] for each in (misfits, slopes))
+            return np.moveaxis(np.asarray(misfit), 2, 0), np.moveaxis(np.asarray(slope), 2, 0)
+
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0)) if self._has_run else 1) as pool:
+            batches = zip(*pool.map(batch, range(0, windows.size, _BATCH)), strict=True)
+        misfit, slope = (np.concatenate(each)[: windows.size] for each in batches)
+        self._has_run = True
         wild = ~(np.abs(slope).max(axis=(1, 2, 3)) < 1e6)
         misfit[wild], slope[wild] = 1e3, 0.0
         return misfit.astype(float), slope
