@@ -18,6 +18,7 @@ from bench.pages import PAGES, examples, sections
 # Blocks that a test runs instead: for a vehicle it gives them a stand-in's link.
 TESTED = {"/dev/tty": "test_rehearsal.py, test_launch.py", "sled.py": "test_docs.py"}
 HAS_ROS = bool(shutil.which("ros2"))
+_SOURCED = "ROS_DISTRO AMENT_PREFIX_PATH LD_LIBRARY_PATH PYTHONPATH"
 _ONLY_WITH_ROS = re.compile(r"^(ros2 |python -m colcon test).*", re.M)
 
 
@@ -37,7 +38,7 @@ def run() -> Rows:
         subprocess.run([sys.executable, "-m", "venv", plain := Path(scratch, "venv")], check=True)
         environment = os.environ | {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
         environment |= {"PLAIN": str(plain), "WORK": str(workspace), "XDG_CACHE_HOME": scratch}
-        without_ros = '. "$PLAIN/bin/activate"'
+        without_ros = f'unset {_SOURCED}; . "$PLAIN/bin/activate"'
         with_ros = '. "$WORK/venv/bin/activate"; . "$WORK/install/setup.bash"'
         for page in PAGES:
             (own := Path(scratch, f"{page.stem} é")).mkdir()
