@@ -52,8 +52,8 @@ def python(*lines: str) -> Command:
     return "-c", f"from symtrack_ros.errors import *\ntry: {'; '.join(lines)}\n{handler}"
 
 
-def padded(text: str, size: int) -> str:
-    return (text + ("#" * 79 + "\n") * (1 + size // 80))[:size]
+def padded(text: str, size: int) -> bytes:
+    return (text + ("#" * 79 + "\n") * (1 + size // 80)).encode()[:size]
 
 
 def crazyflie(**changes: object) -> Path:
