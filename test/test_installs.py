@@ -42,6 +42,7 @@ def require_the_main_job(in_new, tmp_path):
     assert error_of("flight") < 0.01
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="PyBullet would compile for minutes")
 def test_a_wheel_serves_a_vehicle_with_old_numpy_and_then_trains(tmp_path, in_new, monkeypatch):
     run(sys.executable, "-m", "venv", tmp_path / "new")
     in_new("pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, copy_of_checkout(tmp_path))
