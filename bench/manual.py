@@ -18,7 +18,7 @@ from bench.pages import PAGES, examples, sections
 # Blocks that a test runs instead: for a vehicle it gives them a stand-in's link.
 TESTED = {"/dev/tty": "test_rehearsal.py, test_launch.py", "sled.py": "test_docs.py"}
 HAS_ROS = bool(shutil.which("ros2"))
-_SOURCED = "ROS_DISTRO AMENT_PREFIX_PATH LD_LIBRARY_PATH PYTHONPATH"
+_SOURCED = "ROS_DISTRO AMENT_PREFIX_PATH LD_LIBRARY_PATH PYTHONPATH ${!_ROS_WHEELS*}"
 _ONLY_WITH_ROS = re.compile(r"^(ros2 |python -m colcon test).*", re.M)
 
 
@@ -31,7 +31,8 @@ def write_logs(folder: Path) -> None:
     write_csv(folder / "tuesday.csv", 5000)
 
 
-def run() -> Rows:
+def run(pages: list[Path] = PAGES) -> Rows:
+    """The first page must be the one that installs."""
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         checkout = copy_of_checkout(workspace := Path(scratch, "workspace"))
@@ -40,7 +41,7 @@ def run() -> Rows:
         environment |= {"PLAIN": str(plain), "WORK": str(workspace), "XDG_CACHE_HOME": scratch}
         without_ros = f'unset {_SOURCED}; . "$PLAIN/bin/activate"'
         with_ros = '. "$WORK/venv/bin/activate"; . "$WORK/install/setup.bash"'
-        for page in PAGES:
+        for page in pages:
             (own := Path(scratch, f"{page.stem} é")).mkdir()
             if page.stem == "logs":
                 write_logs(own)
