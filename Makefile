@@ -12,15 +12,21 @@ EXTRAS_test := $(ROS)test
 EXTRAS_lint := $(EXTRAS_test),lint
 EXTRAS_all := $(EXTRAS_lint),control,bench
 
-.PHONY: demo test lint venv bench models
+# The tests start hundreds of processes, which would each compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-slow lint venv bench models
 
 demo: .venv/has-demo
 	$(BIN)/symtrack train crazyflie --out $(DEMO)/policy.onnx --force
 	$(BIN)/symtrack fly figure_eight --policy $(DEMO)/policy.onnx --out $(DEMO) --force
 
 test: .venv/has-test
-	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not real_time and not launch"
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not (real_time or launch or slow)"
 	$(BIN)/python -m pytest -m real_time
+
+test-slow: .venv/has-test
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m slow
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

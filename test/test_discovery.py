@@ -213,6 +213,7 @@ def test_the_gate_of_algorithm_5_and_the_appendixs_losses(rng):
     assert thesis.AppendixDqn(*arguments).penalty(pairs, seen) == pytest.approx(expected, 1e-5)
 
 
+@pytest.mark.slow
 def test_the_study(tmp_path, refused):
     arguments = ["study", "discovery", "--task", "cartpole", "--out", str(tmp_path), "--seeds", "1"]
     assert main([*arguments, "--variants", "dqn", "algorithm-4", "ours"]) == 0

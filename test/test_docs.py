@@ -61,6 +61,7 @@ def test_the_file_examples(tmp_path):
         assert plan_mission(load_mission(path), flyer).duration > 1
 
 
+@pytest.mark.slow
 def test_the_discovery_example():
     (code,), names = blocks("symmetry.md#using-a-group", "python"), {}
     exec(code, names)
@@ -68,6 +69,7 @@ def test_the_discovery_example():
     assert names["run"].evaluate() > -500  # at random, about -1200
 
 
+@pytest.mark.slow
 def test_the_example_of_sac_on_another_environment():
     (code,), names = blocks("extending.md#sac-on-your-own-environment", "python"), {}
     exec(code, names)

@@ -115,6 +115,7 @@ def test_every_other_row_keeps_the_delay(excited):
         identify(log, changed(prior, mass=0.02, max_thrust=0.07))
 
 
+@pytest.mark.slow
 def test_a_climb_leaves_what_it_does_not_show(tmp_path):
     prior, mission = (
         load_vehicle("crazyflie"),
@@ -145,6 +146,7 @@ def test_a_known_thrust_curve_and_delay_of_a_weighed_vehicle(tmp_path):
     np.testing.assert_allclose(result.vehicle.inertia, true.inertia, rtol=0.03)
 
 
+@pytest.mark.slow
 def test_motor_signals_in_another_order_never_shorten_the_delay(excited):
     prior, order = load_vehicle("crazyflie"), [1, 3, 0, 2]
     on_board = excited.commands._replace(
@@ -168,6 +170,7 @@ def test_a_quaternion_in_another_order_fits_nothing(excited):
         identify(dataclasses.replace(excited, state=state), load_vehicle("crazyflie"))
 
 
+@pytest.mark.slow
 def test_a_flights_wind_and_weak_rotor_break_its_symmetries(tmp_path, excited):
     def discovered(log):
         assert main(["discover", log, "--vehicle", "crazyflie", "--out", str(tmp_path)]) == 0

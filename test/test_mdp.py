@@ -170,6 +170,7 @@ def test_ppo_learns_resumes_exactly_and_flies_as_it_trained(program, tmp_path):
     np.testing.assert_allclose(state.columns(), states[-1], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_multirotor_with_lag_and_delay_trains_on_the_mdp(tmp_path):
     vehicle = load_vehicle("hummingbird")
     (result,) = trainer.train(vehicle, tmp_path / "p.onnx", Settings(learner="gradient", steps=400))

@@ -207,6 +207,7 @@ def test_the_table_counts_an_unsolved_run_as_its_whole_length():
     assert "| difference |  | -5.0 ± 0.0 |" in text
 
 
+@pytest.mark.slow
 def test_a_policy_that_trained_with_tsda_flies_in_the_vehicles_own_loop(
     tmp_path, capsys, monkeypatch
 ):

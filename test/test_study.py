@@ -67,6 +67,7 @@ def test_a_finished_study_trains_nothing_again_and_another_is_refused(resumed, r
     assert "differs in vehicle" in refused(*STUDY, "--out", resumed, "--task", "astrobee")
 
 
+@pytest.mark.slow
 def test_two_dask_workers_give_the_results_of_the_interrupted_local_run(resumed, tmp_path):
     options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
