@@ -90,6 +90,7 @@ def test_the_check_example():
         exec(code, {})
 
 
+@pytest.mark.slow
 def test_the_stable_baselines_example_learns_and_flies(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (code,) = blocks("extending.md#gymnasium-torch-and-stable-baselines3", "python")
@@ -99,6 +100,7 @@ def test_the_stable_baselines_example_learns_and_flies(tmp_path, monkeypatch):
     assert json.loads(Path("flight/metrics.json").read_text())["position_rmse_m"] < 0.3
 
 
+@pytest.mark.slow
 def test_a_user_adds_a_vehicle_with_its_symmetry(tmp_path):
     (plugin, check, *_), (script,) = blocks("extending.md", "python"), blocks("extending.md", "sh")
     files = [plugin, *blocks("extending.md", "yaml")]

@@ -140,6 +140,7 @@ def finished(program, seeds, checkpoint=None):
     return run
 
 
+@pytest.mark.slow
 def test_ppo_learns_resumes_exactly_and_flies_as_it_trained(program, tmp_path):
     together, broken = (
         finished(program, range(2)),

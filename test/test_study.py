@@ -42,6 +42,7 @@ def resumed(tmp_path_factory):
     return out
 
 
+@pytest.mark.slow
 def test_a_study_writes_its_rows_table_plots_and_policies(resumed):
     rows = rows_of(resumed)
     assert [(row["variant"], row["seed"]) for row in rows] == [

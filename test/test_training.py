@@ -101,6 +101,7 @@ def test_a_policy_is_not_replaced_unasked(uninterrupted, refused):
     assert "--force" in refused("train", "crazyflie", "--out", uninterrupted)
 
 
+@pytest.mark.slow
 def test_another_mass_and_seed_compile_nothing(uninterrupted, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))  # another worker adds to the shared one
     symtrack("train", "crazyflie", "--out", tmp_path / "first.onnx", "--steps", 1)
