@@ -60,6 +60,7 @@ def test_a_study_writes_its_rows_table_plots_and_policies(resumed):
     assert not list(resumed.glob("runs/*.npz"))
 
 
+@pytest.mark.slow
 def test_a_finished_study_trains_nothing_again_and_another_is_refused(resumed, refused):
     before = rows_of(resumed)
     assert main([*STUDY, "--out", str(resumed), "--seeds", "1"]) == 0
