@@ -19,7 +19,7 @@ from symtrack_ros.assets import locate
 from symtrack_ros.cli.main import main
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.logs.reading import read_log
-from symtrack_ros.nodes import isolation
+from symtrack_ros.nodes import fastdds, isolation
 from symtrack_ros.nodes.graphs import runner
 from symtrack_ros.nodes.graphs.graph import Graph, NodeSpec
 from symtrack_ros.nodes.graphs.simulation import SimulationOptions, simulation
@@ -120,6 +120,35 @@ def test_a_node_that_hangs_in_teardown_ends_and_keeps_its_outcome():
         graph.outcome(status("failed"))
 
 
+LANDING = """
+import time
+from rclpy.node import Node
+from symtrack_ros.nodes import runtime
+
+class Landing(Node, runtime.Process):
+    def close(self, executor):
+        end = time.monotonic() + 0.5
+        while time.monotonic() < end:
+            executor.spin_once(timeout_sec=0.01)
+        print("landed", flush=True)
+
+runtime.serve(lambda: print("flying", flush=True) or Landing("landing"))
+"""
+
+
+def test_a_signal_during_anothers_handler_does_not_freeze_a_node():
+    """ros2 launch passes on the Ctrl-C that the terminal has just sent."""
+    with subprocess.Popen([sys.executable, "-c", LANDING], stdout=subprocess.PIPE) as node:
+        try:
+            assert node.stdout.readline() == b"flying\n"
+            end = time.monotonic() + 0.4
+            while time.monotonic() < end:
+                node.send_signal(signal.SIGINT)
+            assert node.communicate(timeout=30)[0] == b"landed\n"
+        finally:
+            node.kill()
+
+
 def test_rate_commands_in_wind_far_from_the_origin(tmp_path):
     points = [{"position": [5e6 + x, -5e6, 0], "yaw": 3.0 - x} for x in (0, 1.5)]
     mission = save(tmp_path / "m.yaml", {"waypoints": points})
@@ -218,6 +247,12 @@ def test_a_simulation_gets_a_domain_of_its_own_on_this_machine(tmp_path, monkeyp
     ):
         with pytest.raises(SymtrackError, match="real vehicle"):
             isolation.require_confinement(first | change)
+
+
+@pytest.mark.parametrize("key", [*fastdds.PROFILES, "FASTDDS_BUILTIN_TRANSPORTS", "ROS2_EASY_MODE"])
+def test_a_users_own_transports_are_left_alone(key):
+    assert fastdds.without_shared_memory({key: ""})["FASTDDS_BUILTIN_TRANSPORTS"] == "UDPv4"
+    assert fastdds.without_shared_memory({key: "theirs"}) == {}
 
 
 def test_the_simulator_will_not_start_in_the_default_domain():

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,6 +75,9 @@ def in_flight(tmp_path, name, interfere):
             assert processes["standin"].poll() is None
             time.sleep(0.05)
         time.sleep(2)
+        # A peer that dies holding the lock of a shared-memory port would hold the supervisor up.
+        mapped = Path(f"/proc/{processes['supervisor'].pid}/maps").read_text()
+        assert not re.findall(r"/dev/shm/fast\w+_port\d+", mapped)
         interfere(processes)
         assert processes["standin"].wait(120) == 0
     finally:

@@ -55,8 +55,8 @@ def run(args: argparse.Namespace) -> None:
     stop = threading.Event()
 
     def request_stop(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # first, or a second call could deadlock in `set`
         stop.set()
-        signal.signal(number, signal.SIG_DFL)
 
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, request_stop)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 
 import rclpy
-from rclpy.signals import SignalHandlerOptions
 
 from symtrack_ros.autopilots.crazyflie import Crazyflie
 from symtrack_ros.autopilots.link import Finding
@@ -36,7 +35,7 @@ def preflight(
         "policy", True, f"{policy.info.action} for {vehicle.name}, {vehicle.mass:g} kg; {compared}"
     )
 
-    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+    runtime.init([])
     node, executor = rclpy.create_node("preflight", namespace=namespace), runtime.new_executor()
     try:
         bridge = Bridge(

@@ -6,7 +6,6 @@ import json
 import os
 import signal
 import sys
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +22,7 @@ from symtrack_ros import __version__
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import Schema, SchemaT, validate
 from symtrack_ros.logs import wire
+from symtrack_ros.nodes import fastdds
 
 try:  # a fifth of the default executor's latency, but not in Humble
     from rclpy.experimental import EventsExecutor as Executor
@@ -41,6 +41,12 @@ _TEARDOWN = 5  # s
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 Status = tuple[bytes, str, dict[str, object]]  # level, summary, details
+
+
+def init(arguments: list[str] | None = None) -> None:
+    """Start rclpy, by default with the process's arguments. Signals are left to the caller."""
+    os.environ.update(fastdds.without_shared_memory(os.environ))
+    rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
 
 
 def steady_timer(node: Node, period: float, callback: Callable[[], None]) -> None:
@@ -129,17 +135,19 @@ class Process:
 
 def serve(make_node: Callable[[], Any]) -> int:
     """Spin a node, which is also a `Process`, until it finishes or is told to stop."""
-    stop = threading.Event()
+    # A handler in Python can be interrupted by the next signal's, and deadlock on any lock, such
+    # as an Event's. A built-in method cannot.
+    signals: dict[int, Any] = {}
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
-        signal.signal(number, lambda *_: stop.set())
+        signal.signal(number, signals.setdefault)
     runner = os.environ.get("SYMTRACK_RUNNER")  # do not outlive `symtrack fly`, if it is killed
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    init()
     node, executor, status = None, Executor(), 1
     try:
         executor.add_node(node := make_node())
         gc.freeze()  # or a full collection walks every import, and holds a command up
         try:
-            while not (node.finished or stop.is_set() or (runner and runner != str(os.getppid()))):
+            while not (node.finished or signals or (runner and runner != str(os.getppid()))):
                 executor.spin_once(timeout_sec=0.1)
         finally:
             node.close(executor)
