@@ -115,14 +115,24 @@ def test_each_node_is_killed_in_mid_flight(tmp_path):
 
 
 @real_time
-def test_ctrl_c_lands_and_the_bag_has_the_landing(tmp_path):
+def test_ctrl_c_or_ctrl_z_lands_and_the_bag_has_the_landing(tmp_path):
     def interrupt(processes):
         for process in [*processes.values()] * 2:  # as ros2 launch passes it on, and again
             process.send_signal(signal.SIGINT)
 
-    ending = in_flight(tmp_path, "interrupted", interrupt)
-    assert (ending["mission_done"], ending["autopilot_failsafe"]) == (False, False)
-    assert ending["touchdown_speed_m_s"] < 0.5
+    def suspend(processes):
+        others = [processes[name] for name in ("planner", "controller", "recorder")]
+        for process in others:  # in sessions of their own, they would ignore SIGTSTP
+            process.send_signal(signal.SIGSTOP)
+        processes["supervisor"].send_signal(signal.SIGTSTP)
+        assert processes["supervisor"].wait(60) == 0
+        for process in others:
+            process.send_signal(signal.SIGCONT)
+
+    cases = {"interrupted": interrupt, "suspended": suspend}
+    for ending in together(lambda case: in_flight(tmp_path, *case), cases.items()):
+        assert (ending["mission_done"], ending["autopilot_failsafe"]) == (False, False)
+        assert ending["touchdown_speed_m_s"] < 0.5
     with (tmp_path / "interrupted/bag/bag.mcap").open("rb") as file:
         *_, (_, _, last) = make_reader(file).iter_messages(["/supervisor/status"])
     assert b"disarmed" in last.data

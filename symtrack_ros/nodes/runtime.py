@@ -133,12 +133,12 @@ class Process:
         """Called once, however the process ends. `executor` can still be spun."""
 
 
-def serve(make_node: Callable[[], Any]) -> int:
+def serve(make_node: Callable[[], Any], *more_signals: int) -> int:
     """Spin a node, which is also a `Process`, until it finishes or is told to stop."""
     # A handler in Python can be interrupted by the next signal's, and deadlock on any lock, such
     # as an Event's. A built-in method cannot.
     signals: dict[int, Any] = {}
-    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP, *more_signals:
         signal.signal(number, signals.setdefault)
     runner = os.environ.get("SYMTRACK_RUNNER")  # do not outlive `symtrack fly`, if it is killed
     init()

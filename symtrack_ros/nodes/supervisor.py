@@ -1,6 +1,7 @@
 """The supervisor: the one node that talks to the vehicle."""
 
 import math
+import signal
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -162,7 +163,7 @@ class Supervisor(Node, runtime.Process):
 
 
 def main() -> int:
-    return runtime.serve(Supervisor)
+    return runtime.serve(Supervisor, signal.SIGTSTP)  # Ctrl-Z would leave it in the air
 
 
 if __name__ == "__main__":
