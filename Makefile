@@ -12,7 +12,8 @@ EXTRAS_test := $(ROS)test
 EXTRAS_lint := $(EXTRAS_test),lint
 EXTRAS_all := $(EXTRAS_lint),control,bench
 
-# The tests start hundreds of processes, which would each compile every module again.
+# Modules are compiled as they are first imported, which is far fewer than are installed.
+# Were that not kept, the tests' hundreds of processes would each compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow lint venv bench models
@@ -54,5 +55,5 @@ $(BIN)/python:
 	touch .venv/COLCON_IGNORE
 
 .venv/has-%: setup.py | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[$(EXTRAS_$*)]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$(EXTRAS_$*)]'
 	touch $@

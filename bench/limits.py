@@ -205,10 +205,12 @@ def write_mcap(count: int, extra: bytes = b"") -> Path:
     """Poses and, a tenth as often, setpoints. No writer is quick enough for so many."""
     head = np.dtype("u1,<u8,<u2,V4,<u8,V8,>u2,V2,<u4,<u4,<u4,V4").descr
     layout = np.dtype([*head, ("pose", "<f8", 7)])
+    magic, counts = b"\x89MCAP0\r\n", [0, 0]
+    definitions = record(3, b"\1\0" + text("geometry_msgs/msg/PoseStamped"))
+    for channel, topic in enumerate(["/pose", "/setpoint"]):
+        definitions += record(4, struct.pack("<HH", channel, 1) + text(topic) + text("cdr"))
     with (path := FOLDER / "log.mcap").open("wb") as file:
-        file.write(b"\x89MCAP0\r\n" + record(3, b"\1\0" + text("geometry_msgs/msg/PoseStamped")))
-        for channel, topic in enumerate(["/pose", "/setpoint"]):
-            file.write(record(4, struct.pack("<HH", channel, 1) + text(topic) + text("cdr")))
+        file.write(magic + definitions)
         for stamps in stretches(count):
             for channel, times in enumerate([stamps, stamps[::10]]):
                 rows = np.zeros(len(times), layout)
@@ -216,7 +218,11 @@ def write_mcap(count: int, extra: bytes = b"") -> Path:
                 rows["f6"], rows["f10"], rows["pose"] = 1, 1, [0.01 * channel, 0, 1, 0, 0, 0, 1]
                 rows["f8"], rows["f9"] = np.divmod(1000 * times, 10**9)
                 file.write(chunk(rows.tobytes()))
-        file.write(extra + record(2, bytes(20)))
+                counts[channel] += len(rows)
+        file.write(extra)
+        totals = struct.pack("<Q34xIHQHQ", sum(counts), 20, 0, counts[0], 1, counts[1])
+        footer = record(2, struct.pack("<Q12x", file.tell()))
+        file.write(definitions + record(11, totals) + footer + magic)
     return path
 
 

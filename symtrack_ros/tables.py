@@ -92,7 +92,7 @@ def read_body(
     path, width = head.path, max(map(len, head.rows))
     too_long = SymtrackError(f"{path}: over the limit of {most_rows:,} rows")
     may_be_too_long = path.stat().st_size * len(head.rows) / _HEAD_BYTES > most_rows / 2
-    if may_be_too_long and _count_rows(path) - head.lines[0] > most_rows:
+    if may_be_too_long and _count_rows(path) - (head.lines[0] - 1) > most_rows:
         raise too_long
     parts, mark = {column: bytearray() for column in columns}, head.decimal_mark(columns)
     try:
@@ -126,7 +126,7 @@ def _count_rows(path: Path) -> int:
     """Lines that are not empty, in a tenth of the time that parsing takes and with no memory."""
     count = 0
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
+        while block := file.read(1 << 20) + file.readline(_LONGEST_LINE):
             codes = np.frombuffer(block, np.uint8)
             ends = (codes == ord("\n")) | (codes == ord("\r"))
             count += int(np.count_nonzero(ends[1:] > ends[:-1]))

@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import sqlite3
+from collections import Counter
 
 import logbook
 import numpy as np
@@ -223,3 +224,17 @@ def test_a_bag_is_refused_by_the_count_in_its_metadata(tmp_path):
     listing.write_text(listing.read_text().replace("count: 400", "count: 20000001"))
     with pytest.raises(SymtrackError, match="20,000,000 samples"):
         read_log(listing)
+
+
+def test_a_closed_mcap_file_tells_its_counts_before_it_is_read(tmp_path):
+    def counts(path):
+        return {topic.name: count for topic, count in storage.Storage(path).counts.items()}
+
+    (theirs,) = write_bag(tmp_path / "bag", ROWS).glob("*.mcap")
+    path = write_mcap(tmp_path / "a.mcap", ROWS)
+    assert counts(path) == counts(theirs) == Counter(row[0] for row in ROWS)
+    one = len(TIMES).to_bytes(8, "little")
+    before, _, after = path.read_bytes().rpartition(one)
+    path.write_bytes(before + one[:5] + b"\1\0\0" + after)  # damage must not get it refused
+    assert counts(path) == {}
+    require_the_flight(read_log(path))

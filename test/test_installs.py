@@ -72,7 +72,6 @@ def test_a_wheel_serves_a_vehicle_with_old_numpy_and_then_trains(tmp_path, in_ne
 
 
 @pytest.mark.skipif(not shutil.which("micromamba"), reason="it provides Python 3.12 and PyBullet")
-@pytest.mark.slow
 def test_a_git_url_on_python_3_12(tmp_path, in_new):
     """PyPI has no wheel of PyBullet for it, and compiling takes minutes."""
     packages = "python=3.12", "pip", "pybullet"

@@ -11,8 +11,10 @@ from logbook import TIMES, circle, flight, write_bag, write_ulog
 from scipy.spatial.transform import Rotation
 
 from symtrack_ros.cli.main import main
+from symtrack_ros.errors import SymtrackError
 from symtrack_ros.logs.evaluation import Window, evaluate, evaluate_all
 from symtrack_ros.logs.reading import read_log
+from symtrack_ros.logs.ulog import read_ulog
 
 PUBLIC = Path(__file__).resolve().parents[2] / "shared" / "data"
 public = pytest.mark.skipif(not PUBLIC.exists(), reason="the public data is absent")
@@ -290,6 +292,23 @@ def test_a_plan_does_not_replace_a_log(tmp_path, refused):
     assert "exists already" in refused(*arguments)
     assert log.read_text() == text
     assert main([*arguments, "--force"]) == main(arguments) == 0
+
+
+def test_too_long_a_ulog_is_refused_unparsed_and_only_for_a_topic_that_is_read(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("symtrack_ros.logs.flight.MOST_SAMPLES", 100)
+
+    def log(positions):
+        counts = {"vehicle_local_position": positions, "sensor_combined": 200}
+        axes = "x", "y", "z", "vx", "vy", "vz"
+        topics = {name: (TIMES[:n], dict.fromkeys(axes, TIMES[:n])) for name, n in counts.items()}
+        return write_ulog(tmp_path / "a.ulg", topics)
+
+    assert len(read_ulog(log(100)).state.times) == 100
+    monkeypatch.delattr("symtrack_ros.logs.ulog.ULog")
+    with pytest.raises(SymtrackError, match="limit of 100 samples"):
+        read_ulog(log(101))
 
 
 def test_a_ulog_in_px4s_frames(tmp_path, refused):

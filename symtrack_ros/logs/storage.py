@@ -12,6 +12,7 @@ import sqlite3
 import struct
 import tempfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -29,6 +30,8 @@ FILE_NAME = re.compile(r"(.*?)(?:_(\d+))?\.(mcap|db3)(\.zstd)?", re.IGNORECASE |
 _ZSTD_MAGIC, _MCAP_MAGIC = b"\x28\xb5\x2f\xfd", b"\x89MCAP0\r\n"
 _FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _STATISTICS = 2, 3, 4, 5, 6, 11  # MCAP's opcodes
 _RECORD, _MESSAGE_HEAD = struct.Struct("<BQ"), struct.Struct("<H4xQ8x")
+_ENDING = struct.Struct("<Q12x8s")  # where the summary starts; the magic
+_TOTALS = struct.Struct("<Q34xI")  # of the statistics: messages; bytes of the channels' counts
 _UNPACKERS = {"": lambda stream: stream, "lz4": lz4.frame.open, "zstd": zstandard.open}
 
 
@@ -40,14 +43,33 @@ class Topic(NamedTuple):
 Message = tuple[Topic, int, bytes]  # with the recorder's time, in ns
 
 
+class _Channels:
+    """An MCAP file's topics, by their channels' numbers."""
+
+    def __init__(self) -> None:
+        self.topics: dict[int, Topic] = {}
+        self._kinds: dict[bytes, str] = {}
+
+    def add(self, opcode: int, body: bytes) -> None:
+        if opcode == _SCHEMA:
+            self._kinds[body[:2]] = _text(body, 2)[0]
+        else:
+            topic, end = _text(body, 4)
+            kind = _kind(self._kinds.get(body[2:4], "no type"), _text(body, end)[0])
+            self.topics[int.from_bytes(body[:2], "little")] = Topic(topic, kind)
+
+
 class Storage:
     """A bag's folder, with or without its metadata, or one file of it."""
 
     def __init__(self, path: Path) -> None:
         self.cut_short = False
         self.notes: list[str] = []
-        self.counts: dict[Topic, int] = {}  # of messages, where the metadata tells them
+        self.counts: Counter[Topic] = Counter()  # of messages, where the bag states them
         self._files = self._files_in(path) if path.is_dir() else [path]
+        if not self.counts:
+            for file in (each for each in self._files if each.suffix.lower() == ".mcap"):
+                self.counts.update(_summarised_counts(file))
 
     def messages(self) -> Iterator[Message]:
         for file in self._files:
@@ -96,8 +118,7 @@ class Storage:
         self._lost(f"{name} has damaged stretches, which were left out")
 
     def _mcap(self, path: Path, name: str) -> Iterator[Message]:
-        kinds: dict[bytes, str] = {}
-        topics: dict[int, Topic] = {}
+        topics = (channels := _Channels()).topics
         closed, damaged, count, stated = False, False, 0, 0
 
         def walk(stream: IO[bytes], nested: bool) -> Iterator[Message]:
@@ -111,12 +132,8 @@ class Storage:
                 elif opcode == _CHUNK and not nested:
                     damaged |= (content := _chunk(body, whole)) is None
                     yield from walk(io.BytesIO(content or b""), True)
-                elif opcode == _SCHEMA and whole:
-                    kinds[body[:2]] = _text(body, 2)[0]
-                elif opcode == _CHANNEL and whole:
-                    topic, end = _text(body, 4)
-                    kind = _kind(kinds.get(body[2:4], "no type"), _text(body, end)[0])
-                    topics[int.from_bytes(body[:2], "little")] = Topic(topic, kind)
+                elif opcode in (_SCHEMA, _CHANNEL) and whole:
+                    channels.add(opcode, body)
                 elif opcode == _STATISTICS and whole and not nested:
                     stated = int.from_bytes(body[:8], "little")
                 elif opcode == _FOOTER and not nested:
@@ -167,6 +184,26 @@ def plain_message(topic: Topic, data: bytes) -> bytes:
             f"a message of {topic.name} is over the limit of {LARGEST_MESSAGE >> 20} MiB"
         )
     return data
+
+
+def _summarised_counts(path: Path) -> Counter[Topic]:
+    """From the summary that ends a closed MCAP file, if they add up to its total."""
+    channels, counts = _Channels(), Counter[Topic]()
+    with path.open("rb") as file, contextlib.suppress(struct.error, OSError, KeyError):
+        file.seek(-_ENDING.size, os.SEEK_END)
+        start, magic = _ENDING.unpack(file.read())
+        if magic == _MCAP_MAGIC and 0 < start < file.tell():
+            file.seek(start)
+            stated, total = [], 0
+            for opcode, body, _ in _records(file):
+                if opcode in (_SCHEMA, _CHANNEL):
+                    channels.add(opcode, body)
+                elif opcode == _STATISTICS:
+                    total, size = _TOTALS.unpack_from(body)
+                    stated = list(struct.iter_unpack("<HQ", body[_TOTALS.size :][:size]))
+            for channel, count in stated if total == sum(n for _, n in stated) else ():
+                counts[channels.topics[channel]] += count
+    return counts
 
 
 def _kind(name: str, encoding: str) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import io
 import mmap
 import re
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,9 @@ _REFERENCE = (
 )
 _MOTORS, _LANDED = "actuator_motors", "vehicle_land_detected"
 _TOPICS = [_MOTORS, _LANDED, *(topic for part in _STATE + _REFERENCE for topic in part)]
+_NAMES = {topic.encode() for topic in _TOPICS}
 _HEADER = 16  # bytes
+_RECORD, _DATA, _SUBSCRIPTION = struct.Struct("<HBH"), ord("D"), ord("A")
 _COLOURS = re.compile(r"\x1b\[\d+m")
 
 
@@ -109,7 +112,7 @@ class _Topics:
 
 
 def read_ulog(path: Path) -> FlightLog:
-    topics = _Topics(path)
+    torn, topics = _survey(path), _Topics(path)
     state, reference = topics.states(_STATE), topics.states(_REFERENCE)
     if not len(state.times):
         raise SymtrackError(f"{path} has no vehicle_local_position, so no flight to measure")
@@ -141,7 +144,7 @@ def read_ulog(path: Path) -> FlightLog:
     if topics.damaged:
         log.cut_short = True
         log.notes.append(f"{path.name} has damaged stretches, which were left out")
-    elif not topics.log.has_data_appended and _ends_in_a_record(path):
+    elif not topics.log.has_data_appended and torn:
         log.cut_short = True
         log.notes.append(f"{path.name} was cut short; everything up to the cut was read")
     if lost := sum(dropout.duration for dropout in topics.log.dropouts):
@@ -151,12 +154,24 @@ def read_ulog(path: Path) -> FlightLog:
     return log
 
 
-def _ends_in_a_record(path: Path) -> bool:
-    """pyulog stops there without a word. A record is a size, a type and so many bytes."""
+def _survey(path: Path) -> bool:
+    """Whether it ends inside a record, where pyulog stops without a word.
+
+    It also refuses too long a log, in a fraction of pyulog's time and none of its memory.
+    A record is a size, a type and at least two bytes, which in data are the subscription's key.
+    """
+    if (size := path.stat().st_size) < _HEADER:
+        return True
+    at, counts, wanted = _HEADER, [0] * (1 << 16), set[int]()
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        at, size = _HEADER, len(content)
-        while at + 3 <= size:
-            at += 3 + content[at] + 256 * content[at + 1]
+        while at + _RECORD.size <= size:
+            length, kind, key = _RECORD.unpack_from(content, at)
+            if kind == _DATA:
+                counts[key] += 1
+            elif kind == _SUBSCRIPTION and content[at + 6 : at + 3 + length] in _NAMES:
+                wanted.add(int.from_bytes(content[at + 4 : at + 6], "little"))
+            at += 3 + length
+    flight.require_few(max((counts[key] for key in wanted), default=0))
     return at != size
 
 
