@@ -49,7 +49,6 @@ setup(
         (SHARE, ["package.xml"]),
         shared("launch", "*.launch.py"),
         shared("config", "*.*"),
-        shared("config/fastdds", "*.xml"),
         shared("config/mappings", "*.yaml"),
         shared("config/missions", "*.yaml"),
         shared("config/vehicles", "*.yaml"),

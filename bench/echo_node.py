@@ -9,7 +9,7 @@ from sensor_msgs.msg import JointState
 from symtrack_ros.nodes import runtime
 
 
-class Echo(Node, runtime.Process):
+class Echo(runtime.Process, Node):
     def __init__(self) -> None:
         super().__init__("echo")
         self._reply = JointState()

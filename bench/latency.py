@@ -32,7 +32,7 @@ def round_trips(rate: int) -> list[float]:
 
     from symtrack_ros.nodes import messages, runtime
 
-    runtime.init()
+    rclpy.init()
     node, executor, delays = rclpy.create_node("probe"), runtime.Executor(), []
     executor.add_node(node)
     plan = plan_mission(load_mission("figure_eight"), load_vehicle("crazyflie"))

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from symtrack_ros.assets import locate
 from symtrack_ros.cli.main import main
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.logs.reading import read_log
-from symtrack_ros.nodes import fastdds, isolation
+from symtrack_ros.nodes import isolation
 from symtrack_ros.nodes.graphs import runner
 from symtrack_ros.nodes.graphs.graph import Graph, NodeSpec
 from symtrack_ros.nodes.graphs.simulation import SimulationOptions, simulation
@@ -95,7 +96,7 @@ import ctypes, sys
 from rclpy.node import Node
 from symtrack_ros.nodes import runtime
 
-class Hanging(Node, runtime.Process):
+class Hanging(runtime.Process, Node):
     finished = True
 
     def close(self, executor):
@@ -125,7 +126,7 @@ import time
 from rclpy.node import Node
 from symtrack_ros.nodes import runtime
 
-class Landing(Node, runtime.Process):
+class Landing(runtime.Process, Node):
     def close(self, executor):
         end = time.monotonic() + 0.5
         while time.monotonic() < end:
@@ -249,10 +250,31 @@ def test_a_simulation_gets_a_domain_of_its_own_on_this_machine(tmp_path, monkeyp
             isolation.require_confinement(first | change)
 
 
-@pytest.mark.parametrize("key", [*fastdds.PROFILES, "FASTDDS_BUILTIN_TRANSPORTS", "ROS2_EASY_MODE"])
-def test_a_users_own_transports_are_left_alone(key):
-    assert fastdds.without_shared_memory({key: ""})["FASTDDS_BUILTIN_TRANSPORTS"] == "UDPv4"
-    assert fastdds.without_shared_memory({key: "theirs"}) == {}
+QUIET = """
+import os, resource
+from rclpy.node import Node
+from symtrack_ros.nodes import runtime
+
+class Talking(Node):
+    def __init__(self):
+        super().__init__("talking")
+        os.write(2, b"another warning\\n")
+
+class Quiet(runtime.Process, Talking):
+    finished = True
+
+    def close(self, executor):
+        shared = "/dev/shm/fast" in open("/proc/self/maps").read()
+        print(resource.getrlimit(resource.RLIMIT_FSIZE), shared)
+
+runtime.serve(Quiet)
+"""
+
+
+def test_a_node_has_no_shared_memory_and_hides_only_the_complaints_about_that():
+    result = subprocess.run([sys.executable, "-c", QUIET], capture_output=True, text=True)
+    assert result.stdout == f"{resource.getrlimit(resource.RLIMIT_FSIZE)} False\n"
+    assert result.stderr == "another warning\n"
 
 
 def test_the_simulator_will_not_start_in_the_default_domain():

@@ -77,7 +77,9 @@ def test_the_recorder_beside_a_flight():
     with launched("record.launch.py", "bag:=mine", "namespace:=uav"):
         options = "namespace:=uav", f"domain:={os.environ['ROS_DOMAIN_ID']}", "real_time:=true"
         run(*LAUNCH, "sim.launch.py", "mission:=tour", "out:=flight", *options)
-    assert len(read_log(Path("mine")).state.times) > 0.8 * metrics_of("flight")["samples"]
+    times, flown = (read_log(Path(bag)).state.times for bag in ("mine", "flight"))
+    assert times[0] < 3.5  # no flight waits for it, and a missed announcement is repeated after 3 s
+    assert len(times) > 0.95 * sum(flown >= times[0])
 
 
 def test_a_rehearsal():

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -75,9 +74,7 @@ def in_flight(tmp_path, name, interfere):
             assert processes["standin"].poll() is None
             time.sleep(0.05)
         time.sleep(2)
-        # A peer that dies holding the lock of a shared-memory port would hold the supervisor up.
-        mapped = Path(f"/proc/{processes['supervisor'].pid}/maps").read_text()
-        assert not re.findall(r"/dev/shm/fast\w+_port\d+", mapped)
+        assert "/dev/shm/fast" not in Path(f"/proc/{processes['supervisor'].pid}/maps").read_text()
         interfere(processes)
         assert processes["standin"].wait(120) == 0
     finally:

@@ -18,7 +18,7 @@ from symtrack_ros.nodes.parameters import ControllerParameters
 from symtrack_ros.nodes.runtime import ERROR, OK, WARN, Status
 
 
-class Controller(LifecycleNode, runtime.Process):
+class Controller(runtime.Process, LifecycleNode):
     def __init__(self) -> None:
         super().__init__("controller")
         runtime.declare(self, ControllerParameters, read_only=False)  # read anew on configure

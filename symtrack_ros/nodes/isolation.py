@@ -1,20 +1,24 @@
 """Keeps a simulation away from real vehicles: on this machine, in a ROS domain of its own."""
 
 import contextlib
+import filecmp
 import os
 import socket
 from collections.abc import Mapping
+from pathlib import Path
 
+from symtrack_ros.assets import share_directory
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.nodes import fastdds
 
 _DOMAINS = range(101, 61, -1)  # the highest whose ports are clear of Linux's ephemeral range
+_PROFILE = "FASTDDS_DEFAULT_PROFILES_FILE"
 # Each of these can carry discovery to another machine.
 _ROUTES_OUT = (
     "ROS_STATIC_PEERS",
     "ROS_DISCOVERY_SERVER",
     "ROS2_EASY_MODE",
-    *fastdds.PROFILES,
+    _PROFILE,
+    "FASTRTPS_DEFAULT_PROFILES_FILE",
     "FASTDDS_ENVIRONMENT_FILE",
     "CYCLONEDDS_URI",
 )
@@ -54,6 +58,17 @@ def _uses_zenoh(environment: Mapping[str, str]) -> bool:
     return "zenoh" in environment.get("RMW_IMPLEMENTATION", "")
 
 
+def prompt_profile() -> dict[str, str]:
+    """Our own, which only shortens two timers. Rehearsals keep the timing of a real flight."""
+    return {_PROFILE: str(share_directory() / "config" / "fastdds.xml")}
+
+
+def _is_our_profile(key: str, path: str) -> bool:
+    """By its content, as it may be another install's."""
+    ours = prompt_profile().get(key)
+    return bool(ours and Path(path).is_file() and filecmp.cmp(path, ours, shallow=False))
+
+
 def confined_environment(domain: int) -> dict[str, str]:
     environment = {key: value for key, value in os.environ.items() if key not in _ROUTES_OUT}
     if _uses_zenoh(environment):
@@ -71,11 +86,8 @@ def require_confinement(environment: Mapping[str, str]) -> None:
     if environment.get("ROS_DISTRO") == "humble":
         local = environment.get("ROS_LOCALHOST_ONLY") == "1"
     default_domain = not environment.get("ROS_DOMAIN_ID", "").strip("0")
-    routed = _uses_zenoh(environment) or any(
-        not (key in fastdds.PROFILES and fastdds.is_our_profile(environment[key]))
-        for key in _ROUTES_OUT
-        if environment.get(key)
-    )
+    routes = ((key, environment[key]) for key in _ROUTES_OUT if environment.get(key))
+    routed = _uses_zenoh(environment) or not all(_is_our_profile(*each) for each in routes)
     if not local or default_domain or routed:
         raise SymtrackError(
             "the simulator could reach a real vehicle from here. Start it with `symtrack fly` or "

@@ -46,7 +46,7 @@ class Change(NamedTuple):
     at: int = 0  # ns
 
 
-class Planner(Node, runtime.Process):
+class Planner(runtime.Process, Node):
     def __init__(self) -> None:
         super().__init__("planner")
         self._settings = settings = runtime.configure(self, PlannerParameters)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import rclpy
+from rclpy.signals import SignalHandlerOptions
 
 from symtrack_ros.autopilots.crazyflie import Crazyflie
 from symtrack_ros.autopilots.link import Finding
@@ -11,6 +12,7 @@ from symtrack_ros.logs import wire
 from symtrack_ros.nodes import runtime
 from symtrack_ros.nodes.bridge import Bridge
 from symtrack_ros.nodes.parameters import Connection
+from symtrack_ros.nodes.transport import without_shared_memory
 from symtrack_ros.safety.checks import automatic_checks
 from symtrack_ros.safety.hand_checks import hand_checks
 from symtrack_ros.safety.odometry import Odometer
@@ -35,8 +37,10 @@ def preflight(
         "policy", True, f"{policy.info.action} for {vehicle.name}, {vehicle.mass:g} kg; {compared}"
     )
 
-    runtime.init([])
-    node, executor = rclpy.create_node("preflight", namespace=namespace), runtime.new_executor()
+    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+    with without_shared_memory():
+        node = rclpy.create_node("preflight", namespace=namespace)
+    executor = runtime.new_executor()
     try:
         bridge = Bridge(
             node, settings, vehicle, lambda sample, now: odometer.add(sample, now, False)

@@ -41,7 +41,7 @@ TOPICS = {
 _LATCHED = {wire.REFERENCE, wire.REFERENCE_ACTION, wire.PLANNED_PATH, wire.SETUP}
 
 
-class Recorder(Node, runtime.Process):
+class Recorder(runtime.Process, Node):
     def __init__(self) -> None:
         super().__init__("recorder")
         settings = runtime.configure(self, RecorderParameters)

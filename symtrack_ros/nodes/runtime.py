@@ -22,7 +22,7 @@ from symtrack_ros import __version__
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import Schema, SchemaT, validate
 from symtrack_ros.logs import wire
-from symtrack_ros.nodes import fastdds
+from symtrack_ros.nodes.transport import without_shared_memory
 
 try:  # a fifth of the default executor's latency, but not in Humble
     from rclpy.experimental import EventsExecutor as Executor
@@ -41,12 +41,6 @@ _TEARDOWN = 5  # s
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 Status = tuple[bytes, str, dict[str, object]]  # level, summary, details
-
-
-def init(arguments: list[str] | None = None) -> None:
-    """Start rclpy, by default with the process's arguments. Signals are left to the caller."""
-    os.environ.update(fastdds.without_shared_memory(os.environ))
-    rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
 
 
 def steady_timer(node: Node, period: float, callback: Callable[[], None]) -> None:
@@ -125,9 +119,13 @@ def follow_supervisor(node: Node, on_change: Callable[[bool], None]) -> None:
 
 
 class Process:
-    """A node's part in its own process's life."""
+    """A node's part in its own process's life. It comes before `Node` among the bases."""
 
     finished = False
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        with without_shared_memory():
+            super().__init__(*arguments, **options)
 
     def close(self, executor: Any) -> None:
         """Called once, however the process ends. `executor` can still be spun."""
@@ -141,7 +139,7 @@ def serve(make_node: Callable[[], Any], *more_signals: int) -> int:
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP, *more_signals:
         signal.signal(number, signals.setdefault)
     runner = os.environ.get("SYMTRACK_RUNNER")  # do not outlive `symtrack fly`, if it is killed
-    init()
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node, executor, status = None, Executor(), 1
     try:
         executor.add_node(node := make_node())

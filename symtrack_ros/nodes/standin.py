@@ -27,7 +27,7 @@ _AFTERMATH = 6.0  # s that it flies on once nobody commands it
 _MOST_BEHIND = 0.05  # s that it makes up for, after this process has been held up
 
 
-class StandIn(Node, runtime.Process):
+class StandIn(runtime.Process, Node):
     def __init__(self) -> None:
         isolation.require_confinement(os.environ)
         super().__init__("crazyflie_server")  # where a Crazyflie's parameters are looked for

@@ -19,7 +19,7 @@ from symtrack_ros.nodes.runtime import OK, Status
 from symtrack_ros.vehicles.description import load_vehicle
 
 
-class Trainer(Node, runtime.Process):
+class Trainer(runtime.Process, Node):
     def __init__(self) -> None:
         super().__init__("trainer")
         runtime.declare(self, TrainerParameters)

@@ -19,7 +19,7 @@ from symtrack_ros.files import (
     refuse_to_overwrite,
     validate_subset,
 )
-from symtrack_ros.nodes import fastdds, isolation
+from symtrack_ros.nodes import isolation
 from symtrack_ros.nodes.graphs.graph import LANDING_TIME, Graph, Namespaced, NodeSpec, parameters
 from symtrack_ros.nodes.graphs.hardware import HardwareOptions, airborne_plan, supervised_nodes
 from symtrack_ros.nodes.parameters import (
@@ -118,7 +118,7 @@ def _airborne(options: SimulationOptions, policy: Policy) -> Graph:
             NodeSpec("recorder", recorder | {"use_sim_time": True}),
         ],
         namespace,
-        isolation.confined_environment(domain) | fastdds.prompt(),
+        isolation.confined_environment(domain) | isolation.prompt_profile(),
         f"Simulating {plan.duration:.1f} s of {options.mission} into {out}, "
         f"on this machine only: ROS_DOMAIN_ID={domain}",
         conclude,
