@@ -11,6 +11,7 @@ import os
 import re
 import resource
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def without_shared_memory() -> Iterator[None]:
         return
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     originals = {stream: os.dup(stream) for stream in (1, 2)}  # Fast DDS 2 logs to 1, and 3 to 2
-    with os.fdopen(os.memfd_create("log"), "rb") as log:
+    with tempfile.TemporaryFile() as log:
         try:
             for stream in originals:
                 os.dup2(log.fileno(), stream)
