@@ -21,7 +21,7 @@ from symtrack_ros.learning.offpolicy.dqn import Dqn, DqnSettings
 from symtrack_ros.learning.offpolicy.loop import Schedule
 from symtrack_ros.learning.offpolicy.replay import Transitions
 from symtrack_ros.symmetry.airframe import airframe_group
-from symtrack_ros.symmetry.discovery.model import Samples
+from symtrack_ros.symmetry.discovery.model import Samples, _gauss_newton_step
 from symtrack_ros.symmetry.discovery.search import discover
 from symtrack_ros.symmetry.finite import FiniteGroup, find, planar
 from symtrack_ros.symmetry.group_file import read_group
@@ -225,3 +225,13 @@ def test_the_study(tmp_path, refused):
     assert "inf" not in (tmp_path / "table.md").read_text(encoding="utf-8")
     assert (tmp_path / "learning.png").stat().st_size > 10_000
     assert "one task is cartpole" in refused(*arguments, "--task", "walker")
+
+
+def test_the_factored_step_is_the_damped_least_squares_one(rng):
+    misfits, rights = rng.normal(size=(30, 5)), rng.normal(size=(2, 30, 4))
+    lefts = rng.normal(size=(30, 5, 4)), rng.normal(size=(1, 5, 4))
+    terms = list(zip(lefts, rights, strict=True))
+    slopes = sum(left[..., None] * right[:, None, None] for left, right in terms).reshape(150, 16)
+    rows, wanted = np.vstack([slopes, 0.03**0.5 * np.eye(16)]), np.append(misfits, np.zeros(16))
+    step = _gauss_newton_step(misfits, *terms)
+    assert step.ravel() == pytest.approx(np.linalg.lstsq(rows, wanted, rcond=None)[0])

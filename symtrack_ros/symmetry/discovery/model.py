@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -44,6 +45,23 @@ def whitening(vectors: Floats, floor: float) -> Floats:
     variances, axes = np.linalg.eigh((vectors * scales).T @ (vectors * scales) / len(vectors))
     kept = variances > floor**2 * variances.max(initial=0)
     return (axes[:, kept] / np.sqrt(variances[kept])).T * scales
+
+
+def _gauss_newton_step(misfits: Floats, *terms: tuple[Floats, Floats]) -> Floats:
+    """For a matrix, where misfit [n, o] has the slope Σ left[n, o, i] right[n, j] in entry [i, j].
+
+    Summing over the outputs o first spares most of the work of forming those slopes.
+    """
+    count, size = terms[0][1].shape
+    normal = np.zeros((size * size, size * size))  # at first by (i, k) and (j, l)
+    for (left, right), (other_left, other_right) in itertools.product(terms, repeat=2):
+        lefts = (left.swapaxes(1, 2) @ other_left).reshape(-1, size * size)
+        rights = (right[:, :, None] * other_right[:, None]).reshape(count, -1)
+        normal += lefts.T @ (rights if len(lefts) > 1 else rights.sum(axis=0, keepdims=True))
+    normal = normal.reshape((size,) * 4).swapaxes(1, 2).reshape(normal.shape)
+    normal[np.diag_indices_from(normal)] += 1e-3 * count
+    gradient = sum((misfits[:, None] @ left)[:, 0].T @ right for left, right in terms)
+    return np.linalg.solve(normal, np.ravel(gradient)).reshape(size, size)
 
 
 class Model:
@@ -128,12 +146,9 @@ class Model:
             if not improved:
                 break
             in_image = weights @ self._law.slopes(images)[..., :size]
-            slopes = in_image[..., None] * states[:, None, None]
-            slopes -= weights[:, :-1, None] * self._expected[:, None, None, :-1]
-            rows = slopes.reshape(misfits.size, -1)
-            normal = rows.T @ rows + 1e-3 * len(states) * np.eye(size * size)
-            change = np.linalg.solve(normal, rows.T @ misfits.ravel())
-            state_map = state_map - change.reshape(size, size)
+            state_map = state_map - _gauss_newton_step(
+                misfits, (in_image, states), (-weights[None, :, :-1], self._expected[:, :-1])
+            )
             if not self.is_checkable(state_map):
                 break
         return best, least
