@@ -259,6 +259,7 @@ class Talking(Node):
     def __init__(self):
         super().__init__("talking")
         os.write(2, b"another warning\\n")
+        import large
 
 class Quiet(runtime.Process, Talking):
     finished = True
@@ -271,10 +272,15 @@ runtime.serve(Quiet)
 """
 
 
-def test_a_node_has_no_shared_memory_and_hides_only_the_complaints_about_that():
-    result = subprocess.run([sys.executable, "-c", QUIET], capture_output=True, text=True)
-    assert result.stdout == f"{resource.getrlimit(resource.RLIMIT_FSIZE)} False\n"
-    assert result.stderr == "another warning\n"
+def test_a_node_has_no_shared_memory_and_nothing_else_suffers(tmp_path, monkeypatch):
+    (tmp_path / "large.py").write_text(f"TEXT = '{'x' * 200_000}'")
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    for _ in range(2):  # the second would load any bytecode that the first has left
+        command = [sys.executable, "-c", QUIET]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert result.stdout == f"{resource.getrlimit(resource.RLIMIT_FSIZE)} False\n"
+        assert result.stderr == "another warning\n"
+    assert not list(tmp_path.glob("__pycache__/*"))
 
 
 def test_the_simulator_will_not_start_in_the_default_domain():

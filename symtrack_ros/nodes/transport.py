@@ -3,7 +3,7 @@
 A peer that has ended blocks it for a third of a second, and one that dies holding its port's lock
 for a second or two. Either outlasts an autopilot's time-out. No setting removes that transport
 where ROS limits discovery to the machine, but Fast DDS does without it if it cannot create its
-segment, a file of half a megabyte.
+segment, which is a file.
 """
 
 import contextlib
@@ -11,13 +11,11 @@ import os
 import re
 import resource
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from rclpy.utilities import get_rmw_implementation_identifier
 
-_LARGEST_FILE = 1 << 16  # bytes
 _COMPLAINT = re.compile(rb".*(SHM|RTPS_MSG_OUT).*\n")
 _SEGMENT = re.compile(rb"Failed to create segment (\w+)")
 
@@ -30,19 +28,21 @@ def without_shared_memory() -> Iterator[None]:
         return
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     originals = {stream: os.dup(stream) for stream in (1, 2)}  # Fast DDS 2 logs to 1, and 3 to 2
-    with tempfile.TemporaryFile() as log:
+    reading, writing = os.pipe2(os.O_NONBLOCK)
+    with os.fdopen(reading, "rb") as log:
         try:
             for stream in originals:
-                os.dup2(log.fileno(), stream)
-            resource.setrlimit(resource.RLIMIT_FSIZE, (_LARGEST_FILE, limits[1]))
+                os.dup2(writing, stream)
+            # Any size but zero would let a write succeed in part, and cut a module's bytecode.
+            resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
             yield
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
             for stream, original in originals.items():
                 os.dup2(original, stream)
                 os.close(original)
-            log.seek(0)
-            said = log.read()
+            os.close(writing)
+            said = log.read() or b""
             sys.stderr.buffer.write(_COMPLAINT.sub(b"", said))
             sys.stderr.flush()
             for name in _SEGMENT.findall(said):
