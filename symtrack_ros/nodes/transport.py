@@ -16,7 +16,7 @@ from pathlib import Path
 
 from rclpy.utilities import get_rmw_implementation_identifier
 
-_COMPLAINT = re.compile(rb".*(SHM|RTPS_MSG_OUT).*\n")
+_COMPLAINT = re.compile(rb".*SHM.*\n")
 _SEGMENT = re.compile(rb"Failed to create segment (\w+)")
 
 
@@ -46,4 +46,5 @@ def without_shared_memory() -> Iterator[None]:
             sys.stderr.buffer.write(_COMPLAINT.sub(b"", said))
             sys.stderr.flush()
             for name in _SEGMENT.findall(said):
-                Path("/dev/shm", name.decode()).unlink(missing_ok=True)
+                for empty in Path("/dev/shm").glob(f"fast*_{name.decode()}"):
+                    empty.unlink(missing_ok=True)
