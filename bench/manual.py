@@ -31,8 +31,7 @@ def write_logs(folder: Path) -> None:
     write_csv(folder / "tuesday.csv", 5000)
 
 
-def run(pages: list[Path] = PAGES) -> Rows:
-    """The first page must be the one that installs."""
+def run() -> Rows:
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         checkout = copy_of_checkout(workspace := Path(scratch, "workspace"))
@@ -41,7 +40,7 @@ def run(pages: list[Path] = PAGES) -> Rows:
         environment |= {"PLAIN": str(plain), "WORK": str(workspace), "XDG_CACHE_HOME": scratch}
         without_ros = f'unset {_SOURCED}; . "$PLAIN/bin/activate"'
         with_ros = '. "$WORK/venv/bin/activate"; . "$WORK/install/setup.bash"'
-        for page in pages:
+        for page in PAGES:  # the first installs
             (own := Path(scratch, f"{page.stem} é")).mkdir()
             if page.stem == "logs":
                 write_logs(own)

@@ -56,8 +56,8 @@ def test_each_autopilot_from_the_ground_and_back(tmp_path):
     together(rehearse, [("crazyflie", 0), ("wrench", 0)])
     # On a busy machine the policy may be late, and is then rightly replaced for that flight.
     flights = (tmp_path / name for name in ("px4", "ardupilot", "crazyflie"))
-    by_policy = [out for out in flights if not fate(out)["policy_fault"]]
-    assert min(np.median(replay(out).shares()) for out in by_policy) < 1e-4
+    by_policy = next(out for out in flights if not fate(out)["policy_fault"])
+    assert np.median(replay(by_policy).shares()) < 1e-4
 
 
 def in_flight(tmp_path, name, interfere):

@@ -118,7 +118,8 @@ class Storage:
         self._lost(f"{name} has damaged stretches, which were left out")
 
     def _mcap(self, path: Path, name: str) -> Iterator[Message]:
-        topics = (channels := _Channels()).topics
+        channels = _Channels()
+        topics = channels.topics
         closed, damaged, count, stated = False, False, 0, 0
 
         def walk(stream: IO[bytes], nested: bool) -> Iterator[Message]:
@@ -201,8 +202,9 @@ def _summarised_counts(path: Path) -> Counter[Topic]:
                 elif opcode == _STATISTICS:
                     total, size = _TOTALS.unpack_from(body)
                     stated = list(struct.iter_unpack("<HQ", body[_TOTALS.size :][:size]))
-            for channel, count in stated if total == sum(n for _, n in stated) else ():
-                counts[channels.topics[channel]] += count
+            if total == sum(count for _, count in stated):
+                for channel, count in stated:
+                    counts[channels.topics[channel]] += count
     return counts
 
 

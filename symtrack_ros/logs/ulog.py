@@ -81,7 +81,7 @@ class _Topics:
                 ) from None
         self.damaged = self.log.file_corruption or file.unread
         self.data = {each.name: each.data for each in self.log.data_list if not each.multi_id}
-        for data in self.data.values():
+        for data in self.data.values():  # `_survey` cannot count past damage, as pyulog can
             flight.require_few(len(data.get("timestamp", ())))
 
     def series(self, options: dict[str, list[str]]) -> Series:
