@@ -17,7 +17,8 @@ from symtrack_ros.control.observation import features
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.control.stamps import StampFilter
 from symtrack_ros.control.tracker import Tracker
-from symtrack_ros.geometry import UP, Quaternion, Vec3
+from symtrack_ros.control.twist import TwistFilter
+from symtrack_ros.geometry import UP, ZERO, Quaternion, Vec3
 from symtrack_ros.interop.rotorpy import PolicyController
 from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.planner import plan_mission
@@ -81,6 +82,56 @@ def test_flies_through_bad_measurements_and_single_outliers():
     assert fly(load_policy("crazyflie"), spoil=spoil).max() < 0.03
 
 
+def sensed(rng, change=lambda time, state: state):
+    """A `spoil` that adds motion capture's noise, and then changes the state."""
+
+    def spoil(time, state, reference):
+        errors = rng.normal(size=(4, 3)) * plant.TYPICAL_NOISE
+        noise = plant.Noise._make(map(Vec3._make, errors.tolist()))
+        return change(time, plant.measure(State.from_columns(state), noise)).columns(), reference
+
+    return spoil
+
+
+BAD_TWISTS = {
+    "no rates": lambda time, state: state._replace(rate=ZERO),
+    "NaN rates": lambda time, state: state._replace(rate=UP * math.nan),
+    "no twist": lambda time, state: state._replace(velocity=ZERO, rate=ZERO),
+    "fast climb": lambda time, state: state._replace(velocity=state.velocity + UP * 0.05),
+    "slow climb": lambda time, state: state._replace(velocity=state.velocity - UP * 0.05),
+    "sideways": lambda time, state: state._replace(velocity=state.velocity + Vec3(0.1, 0.0, 0.0)),
+}
+
+
+@pytest.mark.parametrize("twist", BAD_TWISTS)
+@pytest.mark.parametrize(
+    ("name", "law"), [("crazyflie", "network"), ("hummingbird-rates", "geometric")]
+)
+def test_a_missing_or_biased_twist_leaves_no_lasting_error(rng, name, law, twist):
+    errors = fly(load_policy(name), law, spoil=sensed(rng, BAD_TWISTS[twist]), seconds=5.0)
+    assert (errors.max() < 0.04, errors[-1000:].max() < 0.008) == (True, True)
+
+
+def test_an_outlier_does_not_reach_a_derived_twist(rng):
+    def change(time, state):
+        outlier = Vec3(30.0 if abs(time - 3.0) < 1e-6 else 0.0, 0.0, 0.0)
+        return State(state.position + outlier, state.attitude, ZERO, ZERO)
+
+    assert fly(load_policy("crazyflie"), spoil=sensed(rng, change))[500:].max() < 0.03
+
+
+def test_a_sound_twist_reaches_the_estimator_as_it_was_measured(rng):
+    twist, spoil, changes = TwistFilter(), sensed(rng), []
+
+    def compare(time, state, reference):
+        measured, _ = spoil(time, state, reference)
+        changes.append(math.dist(twist.repaired(time, measured), measured))
+        return measured, reference
+
+    fly(load_policy("crazyflie"), spoil=compare)
+    assert (np.median(changes), max(changes) < 0.01) == (0, True)
+
+
 def test_hovers_at_the_last_reference_when_there_is_no_more():
     seen = []
 
@@ -137,6 +188,7 @@ def test_the_flown_step_is_the_trained_step(rng):
         )
 
 
+@pytest.mark.parametrize("measured_rate", [1.0, 0.0], ids=["with rates", "without"])
 @pytest.mark.parametrize(
     ("name", "abstraction"),
     [
@@ -145,7 +197,7 @@ def test_the_flown_step_is_the_trained_step(rng):
         ("hummingbird-rates", "cmd_ctbr"),
     ],
 )
-def test_policy_controller_flies_rotorpy(name, abstraction):
+def test_policy_controller_flies_rotorpy(name, abstraction, measured_rate):
     controller = PolicyController(name)
     vehicle = controller.policy.info.vehicle
     params = importlib.import_module(f"rotorpy.vehicles.{vehicle.name}_params").quad_params
@@ -165,7 +217,8 @@ def test_policy_controller_flies_rotorpy(name, abstraction):
     for step in range(600):
         flat = path.update(step / 100)
         errors.append(np.linalg.norm(state["x"] - flat["x"]))
-        sent.append(controller.update(step / 100, state, flat))
+        measured = state | {"w": state["w"] * measured_rate}
+        sent.append(controller.update(step / 100, measured, flat))
         state = simulator.step(state, sent[max(step - 2, 0)], 0.01)
     assert max(errors[400:]) < 0.005
 

@@ -6,6 +6,7 @@ from typing import Any, cast, get_args
 
 from symtrack_ros.control.metadata import LawName
 from symtrack_ros.control.policy import Policy
+from symtrack_ros.control.twist import TwistFilter
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Quaternion, Scalars, Vec3
 from symtrack_ros.geometry.layout import flatten, unflatten
@@ -24,7 +25,8 @@ class Tracker:
 
     It steps at the policy's rate. Called more often it repeats its command; called less often
     it predicts across the gap. An unusable measurement is replaced by the prediction, and an
-    unusable reference by a hover at the last good one.
+    unusable reference by a hover at the last good one. A velocity or a body rate that is zero, is
+    not finite or contradicts the poses is derived from the poses, and a bias in one is removed.
 
     With a `yaw_gain` (1/s), a rate command's yaw is the reference's rate plus that times the error
     in heading. Autopilots filter yaw, or integrate it, and a law's own high gain then oscillates.
@@ -82,6 +84,7 @@ class Tracker:
         self._command = self._hover_command
         self._reference: Sequence[float] = ()
         self._stepped_at = self._called_at = -math.inf
+        self._twist = TwistFilter()
 
     def step(self, time: float, state: State, reference: Reference) -> list[float]:
         """The command for a state and a reference that both hold at `time` (s)."""
@@ -113,7 +116,7 @@ class Tracker:
         if steps > 0:
             self._stepped_at = time + 0.9 * lead  # the ticks drift towards the samples' phase
             try:
-                self._advance(steps, lead, state, reference)
+                self._advance(steps, lead, self._twist.repaired(time, state), reference)
                 usable = math.isfinite(sum(self._command) + sum(self._memory))
             except (ArithmeticError, ValueError):
                 usable = False
