@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> None:
     if args.preview:
         require_modules("matplotlib", extra="report")
 
-    (vehicle := load_vehicle(args.vehicle)).require_plausible()
+    (vehicle := load_vehicle(args.vehicle)).require_flyable()
     plan = plan_mission(mission, vehicle)
     low, high = plan.curve.extent().round(2) + 0.0
     box = ", ".join(f"{axis} {low[i]:.2f} to {high[i]:.2f}" for i, axis in enumerate("xyz"))

@@ -87,7 +87,7 @@ def train(
     file of its own. `force` replaces earlier policies, and a checkpoint of some other run.
     """
     settings = (settings or Settings()).for_vehicle(vehicle)
-    vehicle.require_plausible()
+    vehicle.require_flyable()
     paths = _prepare_paths(out, settings, force)
     with ThreadPoolExecutor() as pool, on_one_thread():
         run = _begin(vehicle, settings, pool, on_note)

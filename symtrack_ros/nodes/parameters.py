@@ -112,7 +112,7 @@ class Connection(Control):
         if self.autopilot in ("px4", "ardupilot"):
             require_modules("pymavlink", "serial", extra="mavlink")
         require_carried(self.autopilot, policy.info)
-        policy.info.vehicle.require_plausible()
+        policy.info.vehicle.require_flyable()
 
 
 class World(Schema):

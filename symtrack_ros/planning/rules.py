@@ -18,6 +18,7 @@ GENTLE = Limits(speed=1.0, acceleration=4.0)
 
 class Rules:
     def __init__(self, mission: Mission, vehicle: Vehicle) -> None:
+        vehicle.require_steerable()
         self.mission, self.vehicle, self.body = mission, vehicle, Body(vehicle)
         self._envelope = functools.cache(self._new_envelope)
         fence = mission.geofence

@@ -137,6 +137,18 @@ class Vehicle(Schema):
     def require_plausible(self) -> None:
         """Refuse what can only be a slip of units. Such a file opens, but is not used."""
 
+    def require_steerable(self) -> None:
+        """Refuse a vehicle that cannot be steered both ways from rest. Its file still opens.
+
+        A kind may reach some of its freedoms only by turning, so it adds its own test of each axis.
+        """
+        self.rest_action()  # which refuses an input that rests at the end of its range
+
+    def require_flyable(self) -> None:
+        """Make both checks. Units come first, as a slip of those also distorts the steering."""
+        self.require_plausible()
+        self.require_steerable()
+
     @property
     def period(self) -> float:
         return 1.0 / self.control_rate

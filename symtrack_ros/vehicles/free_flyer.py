@@ -9,6 +9,7 @@ import pydantic
 
 from symtrack_ros.files import Positive
 from symtrack_ros.geometry import ZERO, Scalars, Vec3
+from symtrack_ros.vehicles.authority import require_thruster_authority
 from symtrack_ros.vehicles.base import Inertia, Limits, Vehicle
 from symtrack_ros.vehicles.state import State
 
@@ -42,6 +43,9 @@ class FreeFlyer(Vehicle, kind="free_flyer"):
     def wrench(self, state: State, action: Scalars) -> tuple[Vec3, Vec3]:
         return Vec3(*action[:3]), Vec3(*action[3:])
 
+    def require_steerable(self) -> None:
+        require_thruster_authority(self)
+
     def limits(self) -> Limits:
         stated = self.max_speed, self.max_acceleration, self.max_rate, self.max_angular_acceleration
         return Limits(*(limit or math.inf for limit in stated))
@@ -61,3 +65,6 @@ class Particle(Vehicle, kind="particle"):
 
     def wrench(self, state: State, action: Scalars) -> tuple[Vec3, Vec3]:
         return Vec3(*action), ZERO
+
+    def require_steerable(self) -> None:
+        require_thruster_authority(self)

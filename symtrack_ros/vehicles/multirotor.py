@@ -10,6 +10,7 @@ import pydantic
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import ANY_CASE, NonNegative, Number, Positive, Schema, Triple
 from symtrack_ros.geometry import UP, Floats, Scalars, Vec3
+from symtrack_ros.vehicles.authority import require_rotor_authority
 from symtrack_ros.vehicles.base import GRAVITY, Limits, Pending, Vehicle
 from symtrack_ros.vehicles.rotors import Model, air_force, spin_rotors, steady_speeds, wrench_of
 from symtrack_ros.vehicles.state import State
@@ -91,6 +92,9 @@ class Multirotor(Vehicle, kind="multirotor"):
         ):
             if wrong:
                 raise SymtrackError(f"check the units of {self.name}, as {problem}")
+
+    def require_steerable(self) -> None:
+        require_rotor_authority(self)
 
     def allocation(self) -> Floats:
         """(4, rotors): rotor thrusts to total thrust and body torque."""

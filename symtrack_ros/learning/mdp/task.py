@@ -5,8 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from symtrack_ros.geometry import Array
 from symtrack_ros.vehicles import Vehicle
+from symtrack_ros.vehicles.authority import headroom
 from symtrack_ros.vehicles.costs import Costs, Errors
 
 References = Literal["random", "planned"]
@@ -75,12 +75,6 @@ class Task(NamedTuple):
         return not (self.noise or self.mismatch)
 
 
-def headroom(vehicle: Vehicle) -> Array:
-    """How far each input can move from its rest value, either way."""
-    (low, high), rest = vehicle.action_range(), np.array(vehicle.rest_action())
-    return np.minimum(high - rest, rest - low)
-
-
 def authority(vehicle: Vehicle) -> tuple[float, float]:
     """The most linear and angular acceleration along the weakest axis that has any, or 1."""
     linear, angular = (
@@ -92,6 +86,7 @@ def authority(vehicle: Vehicle) -> tuple[float, float]:
 
 def default_task(vehicle: Vehicle, references: References = "planned") -> Task:
     """Every size follows from what the vehicle can do, so that one recipe serves any."""
+    vehicle.require_steerable()
     linear, angular = authority(vehicle)
     length = min(max(linear * SLOWEST**2, LENGTHS[0]), LENGTHS[1])
     time = max(math.sqrt(length / linear), math.sqrt(0.5 / angular) * vehicle.turns, 0.4)

@@ -12,8 +12,9 @@ from symtrack_ros.control.lifted import (
     regulator_errors,
 )
 from symtrack_ros.geometry import Array, layout
-from symtrack_ros.learning.mdp.task import Task, authority, headroom
+from symtrack_ros.learning.mdp.task import Task, authority
 from symtrack_ros.symmetry.reduction import Reduction
+from symtrack_ros.vehicles.authority import headroom
 from symtrack_ros.vehicles.plant import TYPICAL_NOISE
 from symtrack_ros.vehicles.state import REST, Reference, State
 

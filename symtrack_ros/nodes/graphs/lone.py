@@ -21,7 +21,9 @@ class RecordingOptions(RecorderParameters, Namespaced):
 
 
 def training(options: TrainingOptions) -> Graph:
-    options.for_vehicle(load_vehicle(options.vehicle))
+    vehicle = load_vehicle(options.vehicle)
+    options.for_vehicle(vehicle)
+    vehicle.require_flyable()
     require_modules("jax", "onnx", extra="train")
     refuse_to_overwrite(user_path(options.out), options.force)
     trainer = NodeSpec("trainer", parameters(TrainerParameters, options))
