@@ -152,11 +152,11 @@ def group_bytes(size: int) -> Command:
 
 
 def elements(count: int) -> Command:
-    return *SYMTRACK, "discover", f"D{-(-count // 2)}", "--out", FOLDER
+    return *SYMTRACK, "discover", f"D{-(-count // 2)}", "--out", FOLDER, "--force"
 
 
 def transitions(count: int) -> Command:
-    return *SYMTRACK, "discover", "crazyflie", "--samples", count, "--out", FOLDER
+    return *SYMTRACK, "discover", "crazyflie", "--samples", count, "--out", FOLDER, "--force"
 
 
 def entries(states: int, actions: int) -> Command:

@@ -5,8 +5,9 @@ import difflib
 import json
 import math
 import os
+import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -168,15 +169,66 @@ def read_yaml(schema: type[SchemaT], path: Path) -> SchemaT:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path to write; it becomes `path` only if the block succeeds."""
+    with _scratch_for(path) as scratch:
+        yield scratch
+        _flush(scratch)
+        scratch.replace(path)
+
+
+@contextlib.contextmanager
+def replacing_together(paths: Iterable[Path]) -> Iterator[dict[Path, Path]]:
+    """Yield a scratch path to write for each path; either all of them are replaced, or none is."""
+    with contextlib.ExitStack() as stack:
+        scratch = {path: stack.enter_context(_scratch_for(path)) for path in paths}
+        yield scratch
+        for path, written in scratch.items():
+            if path.is_dir():
+                raise SymtrackError(f"{path} is a folder, so it was not replaced: move it away")
+            _flush(written)
+        move_together(scratch)
+
+
+def move_together(sources: Mapping[Path, Path]) -> None:
+    """Put each value, a file or a folder, in the place of its key; or, on an error, none of them.
+
+    A key whose value does not exist is removed. Everything old is set aside before anything new
+    arrives, and is deleted last, so that even a kill neither mixes the two nor loses either.
+    """
+    aside = {path: _hidden(path, "old") for path in sources if os.path.lexists(path)}
+    moves = [*aside.items(), *((new, path) for path, new in sources.items() if new.exists())]
+    try:
+        for source, destination in moves:
+            source.rename(destination)
+    except BaseException:
+        for source, destination in reversed(moves):
+            if not os.path.lexists(source):
+                destination.rename(source)
+        raise
+    for old in aside.values():
+        if old.is_dir() and not old.is_symlink():
+            shutil.rmtree(old)
+        else:
+            old.unlink()
+
+
+def _hidden(path: Path, role: str) -> Path:
+    """Return a name beside `path` with the same suffix, by which libraries choose a format."""
+    return path.with_name(f".{os.getpid()}.{role}.{path.name}")
+
+
+@contextlib.contextmanager
+def _scratch_for(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    scratch = _hidden(path, "new")
     try:
         yield scratch
-        with scratch.open("rb") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb") as written:
+        os.fsync(written.fileno())
 
 
 def write_json(path: Path, data: object) -> None:
@@ -189,17 +241,6 @@ def make_writable_folder(path: Path) -> None:
     path.mkdir(parents=True, exist_ok=True)
     if not os.access(path, os.W_OK):
         raise SymtrackError(f"{path} is not writable")
-
-
-def require_suffix(option: str, path: Path, *suffixes: str) -> None:
-    """So that a slip cannot put one kind of file in place of a log or a policy."""
-    if path.suffix.lower() not in suffixes:
-        raise SymtrackError(f"{option} must end in {' or '.join(suffixes)}: {path}")
-
-
-def refuse_to_overwrite(path: Path, force: bool) -> None:
-    if path.exists() and not force:
-        raise SymtrackError(f"{path} exists already: choose another name, or pass --force")
 
 
 def new_flight_folder(namespace: str) -> Path:

@@ -46,6 +46,12 @@ def save(path, model):
     return path
 
 
+def contents(folder):
+    """Return the bytes of every file below a folder, hidden ones too, by its relative path."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
 def random_state(rng, around=REST, size=1.0):
     turn = Quaternion(*Rotation.from_rotvec(size * rng.normal(size=3)).as_quat().tolist())
     position, velocity, rate = map(Vec3._make, (size * rng.normal(size=(3, 3))).tolist())

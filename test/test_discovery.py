@@ -158,7 +158,8 @@ def test_a_free_flyer_has_its_three_mirrors():
 
 def test_the_command_on_other_systems(tmp_path, refused):
     def order(system):
-        assert main(["discover", system, "--out", str(tmp_path), "--samples", "3000"]) == 0
+        arguments = ["discover", system, "--out", str(tmp_path), "--samples", "3000", "--force"]
+        assert main(arguments) == 0
         return json.loads((tmp_path / "symmetry.json").read_text())["order"]
 
     assert [order(each) for each in ("D4", "gym:CartPole-v1", "gym:MountainCar-v0")] == [8, 2, 1]
@@ -166,8 +167,8 @@ def test_the_command_on_other_systems(tmp_path, refused):
     with pytest.raises(SymtrackError, match="for a vehicle"):
         read_group(options[-1], load_vehicle("crazyflie"))
     assert "multirotor recipe" in refused("train", "astrobee", *options)
-    assert "over the limit" in refused("discover", "D500", "--out", tmp_path)
-    assert "cannot make" in refused("discover", "gym:Nothing-v0", "--out", tmp_path)
+    assert "over the limit" in refused("discover", "D500", "--out", tmp_path, "--force")
+    assert "cannot make" in refused("discover", "gym:Nothing-v0", "--out", tmp_path, "--force")
 
 
 def test_our_cartpole_is_gymnasiums(rng):

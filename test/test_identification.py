@@ -173,7 +173,8 @@ def test_a_quaternion_in_another_order_fits_nothing(excited):
 @pytest.mark.slow
 def test_a_flights_wind_and_weak_rotor_break_its_symmetries(tmp_path, excited):
     def discovered(log):
-        assert main(["discover", log, "--vehicle", "crazyflie", "--out", str(tmp_path)]) == 0
+        options = "--vehicle", "crazyflie", "--out", str(tmp_path), "--force"
+        assert main(["discover", log, *options]) == 0
         found = json.loads((tmp_path / "symmetry.json").read_text())
         return found["order"], found["verdict"], [each["verdict"] for each in found["assumed"]]
 

@@ -291,7 +291,8 @@ def test_a_plan_does_not_replace_a_log(tmp_path, refused):
     arguments = ["plan", "hover", "--vehicle", "crazyflie", "--out", str(log)]
     assert "exists already" in refused(*arguments)
     assert log.read_text() == text
-    assert main([*arguments, "--force"]) == main(arguments) == 0
+    assert main([*arguments, "--force"]) == 0
+    assert "exists already" in refused(*arguments)
 
 
 def test_too_long_a_ulog_is_refused_unparsed_and_only_for_a_topic_that_is_read(

@@ -14,6 +14,7 @@ from symtrack_ros.cli.main import main
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.studies import jobs
+from symtrack_ros.studies.reporting import publish
 
 STUDY = ["study", "paper", "--task", "particle", "--steps", "100", "--seeds", "2"]
 STUDY += ["--variants", "unreduced", "reduced"]
@@ -90,7 +91,9 @@ def test_a_run_that_fails_lets_the_others_finish(tmp_path):
 
     with pytest.raises(SymtrackError, match=r"1 of 12 runs failed. a-seed0: it diverged"):
         jobs.complete(train, ["a"], 12, {}, tmp_path)
-    assert list(jobs.collect(tmp_path, ["b", "a"])) == ["a"]
+    groups = jobs.collect(tmp_path, ["b", "a"])
+    assert list(groups) == ["a"]
+    publish(tmp_path, groups, "", {})
     assert [row["seed"] for row in rows_of(tmp_path)] == list(range(1, 12))
     (tmp_path / "runs/a-seed1.json").write_text("{}")
     with pytest.raises(SymtrackError, match=r"seed1\.json is damaged"):

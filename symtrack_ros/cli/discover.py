@@ -17,6 +17,7 @@ _SYSTEMS = "a vehicle's name or file; gym:ID; a flight's log; or a polygon's gro
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("system", metavar="SYSTEM", help=_SYSTEMS)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--force", action="store_true", help="replace DIR/symmetry.json")
     parser.add_argument(
         "--samples", type=int, metavar="N", help="default: 20,000 of a vehicle, 10,000 of gym:ID"
     )
@@ -27,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from symtrack_ros.files import write_json
+    from symtrack_ros.outputs import require_free
 
     if args.samples is not None and not 1 <= args.samples <= MOST_SAMPLES:
         raise SymtrackError(f"--samples must be from 1 to {MOST_SAMPLES}")
@@ -34,8 +36,10 @@ def run(args: argparse.Namespace) -> None:
         raise SymtrackError("--seed must be at least 0")
     if args.out.is_file():
         raise SymtrackError(f"--out must be a folder, and {args.out} is a file")
-    found = _finder(args)(args)
-    write_json(args.out / "symmetry.json", {"format_version": 1} | found)
+    find, path = _finder(args), args.out / "symmetry.json"
+    require_free([path], [Path(args.system)], args.force)
+    found = find(args)
+    write_json(path, {"format_version": 1} | found)
     lines = {
         "found": f"Found a group of order {found['order']}",
         "trivial": "Found only the trivial group",
@@ -48,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
         ]
         sizes = "; ".join(f"{key} {x['size']:.2g}, under {x['bound']:.2g}" for key, x in measures)
         print(f"  {each['name']:28}{each['verdict']:14}{sizes}")
-    print(f"Wrote {args.out / 'symmetry.json'}")
+    print(f"Wrote {path}")
 
 
 def _finder(args: argparse.Namespace) -> Callable[[argparse.Namespace], dict[str, Any]]:

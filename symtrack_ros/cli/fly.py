@@ -1,7 +1,6 @@
 """Fly a mission in PyBullet through the ROS 2 nodes, and report on it. Always a simulation."""
 
 import argparse
-import signal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -10,7 +9,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     # An option that is not given takes its default from `SimulationOptions`.
     group = parser.add_argument_group("simulation", argument_default=argparse.SUPPRESS)
     group.add_argument("--out", metavar="DIR", help="default: flights/DATE_TIME")
-    group.add_argument("--force", action="store_true", help="replace an earlier flight in DIR")
+    group.add_argument(
+        "--force",
+        action="store_true",
+        help="replace an earlier flight in DIR, if this one succeeds",
+    )
     group.add_argument(
         "--autopilot",
         choices=["px4", "ardupilot", "crazyflie", "wrench"],
@@ -42,7 +45,5 @@ def run(args: argparse.Namespace) -> None:
 
     require_ros()
     flight = simulation(validate_subset(SimulationOptions, vars(args), "options"))
-    print(flight.announcement, flush=True)
-    for number in signal.SIGTERM, signal.SIGHUP:  # as Ctrl-C, so that the bag is closed
-        signal.signal(number, signal.default_int_handler)
+    print(flight.opening(), flush=True)
     print(runner.run(flight))

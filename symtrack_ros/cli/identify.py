@@ -23,14 +23,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     logs.add_source_arguments(parser)
 
 
+def _inputs(args: argparse.Namespace) -> list[Path]:
+    """Return the files that the command uses. A bag's index is YAML, as its output is."""
+    from symtrack_ros.assets import locate
+
+    inputs = [args.log, locate("vehicle", args.vehicle)]
+    bags = args.log, args.log / "bag", args.log.parent  # the bag, its flight, or a file in it
+    inputs += [bag / "metadata.yaml" for bag in bags]
+    if args.columns:
+        inputs.append(locate("mapping", args.columns))
+    return inputs
+
+
 def run(args: argparse.Namespace) -> None:
     from symtrack_ros.errors import require_modules
-    from symtrack_ros.files import make_writable_folder, refuse_to_overwrite, require_suffix
+    from symtrack_ros.files import make_writable_folder
+    from symtrack_ros.outputs import refuse_to_overwrite, require_free, require_suffix
     from symtrack_ros.vehicles.description import load_vehicle
 
     vehicle, topics = load_vehicle(args.vehicle), logs.topics_of(args)
     require_suffix("--out", args.out, ".yaml", ".yml")
-    refuse_to_overwrite(args.out, args.force)
+    require_free([args.out], _inputs(args), args.force)
     require_modules("jax", extra="train")
     from symtrack_ros.logs.reading import read_log
 
@@ -41,5 +54,6 @@ def run(args: argparse.Namespace) -> None:
     from symtrack_ros.learning.identification import fitting, writing
 
     result = fitting.identify(log, vehicle, args.keep)
+    refuse_to_overwrite(args.out, args.force)  # it may have appeared during the fit
     writing.write_vehicle(args.out, result, log.name)
     logs.say("\n".join([*log.notes, *writing.account(result), f"Wrote {args.out}"]))

@@ -1,8 +1,10 @@
 """Entry point. Each command's module imports its heavy libraries only when it runs."""
 
 import argparse
+import contextlib
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from symtrack_ros import __version__
 from symtrack_ros.cli import (
@@ -45,10 +47,25 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+@contextlib.contextmanager
+def _stopping_as_on_ctrl_c() -> Iterator[None]:
+    """Let SIGTERM and a closed terminal unwind a command, so that it saves and cleans up."""
+    numbers = [signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # which nohup sets
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, signal.default_int_handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
     try:
-        return COMMANDS[args.command].run(args) or 0
+        with _stopping_as_on_ctrl_c():
+            return COMMANDS[args.command].run(args) or 0
     except (SymtrackError, OSError) as error:
         print(f"symtrack {args.command}: {error}", file=sys.stderr)
         return 1

@@ -1,7 +1,6 @@
 """Plan a mission for a vehicle, and write its reference, its polynomials or a picture of it."""
 
 import argparse
-import re
 from pathlib import Path
 
 _SUFFIXES = {"out": [".csv"], "polynomials": [".csv"], "preview": [".png", ".svg", ".pdf"]}
@@ -15,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE.csv", help="states and inputs")
     parser.add_argument("--polynomials", type=Path, metavar="FILE.csv", help="for Crazyswarm")
     parser.add_argument("--preview", type=Path, metavar="FILE.png", help="or .svg, or .pdf")
-    parser.add_argument("--force", action="store_true", help="replace a table that is no plan")
+    parser.add_argument("--force", action="store_true", help="replace files that exist")
     group = parser.add_argument_group(
         "in place of the mission's own keys", argument_default=argparse.SUPPRESS
     )
@@ -30,21 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--timescale", type=float, help="of polynomials; 2 is half as fast")
 
 
-def _may_be_a_log(path: Path) -> bool:
-    """A table of many columns that is neither a plan, which begins exactly, nor polynomials."""
-    if path.suffix.lower() != ".csv" or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        header, first = (file.readline(1 << 16).strip() for _ in range(2))
-    exact = first.startswith(b"0.0,") and sum(x in (b"0.0", b"-0.0") for x in first.split(b",")) > 3
-    is_plan = exact and re.fullmatch(rb"t,x,y,z,q\S*,wz(,u\d+)*", header)
-    return not (is_plan or b"^7" in header) and len(re.split(rb"[,;\t]", header)) >= 7
-
-
 def run(args: argparse.Namespace) -> None:
     from symtrack_ros.assets import locate
-    from symtrack_ros.errors import SymtrackError, require_modules
-    from symtrack_ros.files import refuse_to_overwrite, require_suffix
+    from symtrack_ros.errors import require_modules
+    from symtrack_ros.files import replacing_together
+    from symtrack_ros.outputs import require_free, require_suffix
     from symtrack_ros.planning import path_files
     from symtrack_ros.planning.mission import Mission, load_mission
     from symtrack_ros.planning.planner import plan_mission
@@ -59,15 +48,12 @@ def run(args: argparse.Namespace) -> None:
     if "geofence" in keys:
         keys["geofence"] = {"min": args.geofence[:3], "max": args.geofence[3:]}
     mission = mission.with_options(keys)
-    files = [Path(step.file.path) for step in mission.each_step() if step.file]
-    taken = {path.resolve() for path in (locate("mission", args.mission), *files)}
+    inputs = [locate("mission", args.mission), locate("vehicle", args.vehicle)]
+    inputs += [Path(step.file.path) for step in mission.each_step() if step.file]
     outputs = {option: path for option in _SUFFIXES if (path := getattr(args, option))}
     for option, path in outputs.items():
         require_suffix(f"--{option}", path, *_SUFFIXES[option])
-        if path.resolve() in taken:
-            raise SymtrackError(f"--{option} would replace {path}, which this command also uses")
-        refuse_to_overwrite(path, args.force or not _may_be_a_log(path))
-        taken.add(path.resolve())
+    require_free(outputs.values(), inputs, args.force)
     if args.preview:
         require_modules("matplotlib", extra="report")
 
@@ -78,15 +64,17 @@ def run(args: argparse.Namespace) -> None:
     notes = []
     if plan.vehicle.gravity and low[2] < 0 and plan.rules.bounds[0, 2] < -1e9:
         notes.append("It goes below z = 0, and z is up. With a floor, that would be refused")
-    if args.polynomials:
-        pieces = path_files.write_polynomials(args.polynomials, plan.curve)
-        if pieces > path_files.CRAZYFLIE_PIECES:
-            notes.append(f"It has {pieces} pieces; a Crazyflie holds {path_files.CRAZYFLIE_PIECES}")
-    if args.out:
-        plan.write_csv(args.out)
-    if args.preview:
-        from symtrack_ros.planning import preview
+    with replacing_together(outputs.values()) as scratch:
+        if args.polynomials:
+            pieces = path_files.write_polynomials(scratch[args.polynomials], plan.curve)
+            most = path_files.CRAZYFLIE_PIECES
+            if pieces > most:
+                notes.append(f"It has {pieces} pieces; a Crazyflie holds {most}")
+        if args.out:
+            plan.write_csv(scratch[args.out])
+        if args.preview:
+            from symtrack_ros.planning import preview
 
-        preview.draw(plan, args.preview, mission.name or Path(args.mission).stem)
+            preview.draw(plan, scratch[args.preview], mission.name or Path(args.mission).stem)
     done = f"Wrote {', '.join(map(str, outputs.values()))}" if outputs else "It fits"
     print(f"{done}: {plan.duration:.2f} s, within {box} m", *notes, sep="\n")

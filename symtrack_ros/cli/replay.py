@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import numpy as np
 
-    from symtrack_ros.files import refuse_to_overwrite, require_suffix
+    from symtrack_ros.outputs import require_free, require_suffix
     from symtrack_ros.tables import write_table
 
     topics = logs.topics_of(args)
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
 
     if args.out:
         require_suffix("--out", args.out, ".csv")
-        refuse_to_overwrite(args.out, args.force)
+        require_free([args.out], [args.bag], args.force)
     result = replay(args.bag, args.policy, args.law, topics)
     logs.say("\n".join([*result.notes, f"Differences in {len(result.times)} commands:"]))
     shares, differences = result.shares(), result.replayed - result.recorded

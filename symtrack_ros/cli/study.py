@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import signal
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +63,6 @@ def run(args: argparse.Namespace) -> None:
     if not args.task:
         raise SymtrackError("this study needs a --task")
     require_modules("jax", "onnx", "matplotlib", extra="train")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, which saves each run
     _say("Training; the same command resumes after an interruption")
     options = {key: getattr(args, key) for key in ("variants", "steps", "scheduler")}
     studies = {"paper": _paper, "time-reversal": _time_reversal, "discovery": _discovery}

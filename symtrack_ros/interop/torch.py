@@ -10,9 +10,10 @@ import torch
 
 from symtrack_ros.control import policy
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.files import refuse_to_overwrite, replacing
+from symtrack_ros.files import replacing
 from symtrack_ros.learning import policy_file
 from symtrack_ros.learning.mdp.export import describe
+from symtrack_ros.outputs import refuse_to_overwrite
 
 
 class _Predictor(torch.nn.Module):

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.files import make_writable_folder, refuse_to_overwrite
+from symtrack_ros.files import make_writable_folder
 from symtrack_ros.learning.settings import Settings
+from symtrack_ros.outputs import refuse_to_overwrite
 from symtrack_ros.threads import on_one_thread
 from symtrack_ros.vehicles import Multirotor, Vehicle
 

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.files import make_writable_folder, replacing, write_json
+from symtrack_ros.files import make_writable_folder, replacing_together, write_json
 from symtrack_ros.geometry import Flags, Floats
 from symtrack_ros.logs import report
 from symtrack_ros.logs.flight import FlightLog
 from symtrack_ros.logs.metrics import LONGEST_DELAY, Scope, summarize, tracking_errors
 from symtrack_ros.logs.reading import read_log
+from symtrack_ros.logs.report_files import REPORT_SIGNATURES
 from symtrack_ros.logs.topics import Choice
+from symtrack_ros.outputs import refuse_foreign_files
 
 MOST_LOGS = 10
 _MOST_EVENTS = 500
@@ -92,21 +94,30 @@ def evaluate_all(
     results = [
         _summary(read_log(p, topics, columns), window or Window(), len(paths)) for p in paths
     ]
+    return _write(results, out)
+
+
+def _write(results: list[tuple[Summary, dict[str, Any]]], out: Path) -> list[Summary]:
+    """Replace the metrics and the report together, and return the summaries."""
+    refuse_foreign_files(out, REPORT_SIGNATURES)
     summaries, drawings = map(list, zip(*results, strict=True))
     page = report.page(summaries, drawings)
     make_writable_folder(out)
     # Without the paths in the setup, so that a flight that is repeated gives the same file.
     stored = [{key: each[key] for key in each if key != "setup"} for each in summaries]
-    if len(paths) == 1:
+    if len(stored) == 1:
         del stored[0]["log"]
-    write_json(out / "metrics.json", stored[0] if len(paths) == 1 else {"logs": stored})
-    with replacing(out / "report.html") as scratch:
-        scratch.write_text(page, encoding="utf-8", errors="replace")
+    with replacing_together([out / "metrics.json", out / "report.html"]) as scratch:
+        metrics_file, report_file = scratch.values()
+        write_json(metrics_file, stored[0] if len(stored) == 1 else {"logs": stored})
+        report_file.write_text(page, encoding="utf-8", errors="replace")
     return summaries
 
 
-def evaluate(path: Path, out: Path) -> Summary:
-    return evaluate_all([path], out)[0]
+def evaluate(path: Path, out: Path, name: str = "") -> Summary:
+    """Evaluate one whole log. The report calls it `name`, if it is about to be moved there."""
+    summary, drawing = _summary(read_log(path), Window(), 1)
+    return _write([(summary | {"log": name or summary["log"]}, drawing)], out)[0]
 
 
 def headline(summary: Summary) -> str:

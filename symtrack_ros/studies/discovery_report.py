@@ -45,4 +45,4 @@ def write(groups: Groups, out: Path) -> str:
     returns.set(xlabel="transitions", ylabel="mean return in evaluation")
     shares.set(xlabel="transitions", ylabel="share of seeds solved")
     shares.legend()
-    return publish(out, _table(groups), learning=figure)
+    return publish(out, groups, _table(groups), {"learning.png": figure})

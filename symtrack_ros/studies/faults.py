@@ -2,12 +2,9 @@
 
 import functools
 import math
-import multiprocessing
-import os
 import zlib
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +13,7 @@ import numpy as np
 from symtrack_ros.autopilots.link import require_carried
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.files import make_writable_folder, replacing, write_json
+from symtrack_ros.files import make_writable_folder, replacing, replacing_together, write_json
 from symtrack_ros.geometry import UP, ZERO, Quaternion, Vec3
 from symtrack_ros.planning.mission import Mission
 from symtrack_ros.planning.planner import plan_mission
@@ -24,7 +21,9 @@ from symtrack_ros.safety.phases import FLYING, Phase
 from symtrack_ros.safety.settings import Safeguards
 from symtrack_ros.simulation.standins.airframe import Airframe
 from symtrack_ros.studies.injections import FAULTS, FROM_THE_START
+from symtrack_ros.studies.jobs import require_unused
 from symtrack_ros.studies.rig import MULTIROTOR_AUTOPILOTS, Rig, connected
+from symtrack_ros.studies.workers import run_in_processes
 from symtrack_ros.vehicles import Multirotor
 from symtrack_ros.vehicles.state import State
 
@@ -122,23 +121,16 @@ def study(task: str | None, seeds: int, out: Path, variants: Sequence[str] | Non
         raise SymtrackError(f"no fault is called '{unknown[0]}': they are {', '.join(FAULTS)}")
     for name in policies:
         require_carried("px4", _policy(name).info)
-    if (out / "results.json").exists():
-        raise SymtrackError(f"{out / 'results.json'} exists already: choose another folder")
+    require_unused(out)
     make_writable_folder(out)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers have a core each
-    pool = ProcessPoolExecutor(len(os.sched_getaffinity(0)), multiprocessing.get_context("spawn"))
-    try:
-        jobs = [
-            pool.submit(flight, policies, fault, seed) for fault in faults for seed in range(seeds)
-        ]
-        rows = [job.result() for job in jobs]
-    finally:
-        pool.shutdown(cancel_futures=True)
-    write_json(out / "results.json", rows)
+    calls = [(policies, fault, seed) for fault in faults for seed in range(seeds)]
+    rows = run_in_processes(flight, calls)
     table = _table(rows, faults)
-    with replacing(out / "table.md") as scratch:
-        scratch.write_text(table + "\n", encoding="utf-8")
-    _draw(rows, faults, out / "outcomes.png")
+    names = "results.json", "table.md", "outcomes.png"
+    with replacing_together(out / name for name in names) as scratch:
+        write_json(scratch[out / "results.json"], rows)
+        scratch[out / "table.md"].write_text(table + "\n", encoding="utf-8")
+        _draw(rows, faults, scratch[out / "outcomes.png"])
     return table
 
 

@@ -15,6 +15,11 @@ from symtrack_ros.files import make_writable_folder, replacing, write_json
 from symtrack_ros.threads import on_one_thread
 
 CONNECTING = 10  # s
+# Whatever any study writes in its folder, besides study.json.
+_OUTPUTS = (
+    *("runs", "results.json", "feasibility.json", "table.md"),
+    *("learning.png", "errors.png", "outcomes.png"),
+)
 
 Record = dict[str, Any]  # of one run: a "row" of results.json, and "curves"
 Groups = dict[str, list[Record]]  # by variant, in the order of the seeds
@@ -80,14 +85,13 @@ def complete(
 
 
 def collect(out: Path, known: list[str]) -> Groups:
-    """Every run in `out`, those of earlier calls too. Their rows are written to results.json."""
+    """Return every run in `out`, those of earlier calls too."""
     groups: Groups = {variant: [] for variant in known}
     for path in sorted(out.glob("runs/[!.]*.json")):
         record = _read(path, "row", "curves")
         groups.setdefault(record["row"]["variant"], []).append(record)
     for group in groups.values():
         group.sort(key=lambda record: record["row"]["seed"])
-    write_json(out / "results.json", [each["row"] for group in groups.values() for each in group])
     return {variant: group for variant, group in groups.items() if group}
 
 
@@ -118,6 +122,13 @@ def _executor(scheduler: str) -> Iterator[tuple[Executor, Any]]:
         yield client.get_executor(pure=False), Event(client=client)
 
 
+def require_unused(out: Path) -> None:
+    """Refuse a folder in which a new study would replace, or mix with, what is there."""
+    for name in "study.json", *_OUTPUTS:
+        if os.path.lexists(out / name):
+            raise SymtrackError(f"{out / name} exists already: choose another folder")
+
+
 def _claim(out: Path, identity: Mapping[str, Any]) -> None:
     """Refuse a folder whose results are those of some other study."""
     path, expected = out / "study.json", json.loads(json.dumps(identity))
@@ -127,10 +138,10 @@ def _claim(out: Path, identity: Mapping[str, Any]) -> None:
             raise SymtrackError(
                 f"{out} holds a study that differs in {', '.join(changed)}: choose another folder"
             )
-    elif (out / "results.json").exists():
-        raise SymtrackError(f"{out / 'results.json'} is not from a study: choose another folder")
+    else:
+        require_unused(out)
+        write_json(path, expected)
     make_writable_folder(out / "runs")
-    write_json(path, expected)
 
 
 def _read(path: Path, *keys: str) -> dict[str, Any]:

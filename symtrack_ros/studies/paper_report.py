@@ -84,4 +84,5 @@ def write(groups: Groups, task: Task, out: Path) -> str:
     errors = _panels(groups, title, "time", "time, s", dict([*_ERRORS.items()][: 2 + 2 * turns]))
     for axes in errors.axes:
         axes.set_yscale("log")
-    return publish(out, _table(groups, turns), learning=learning, errors=errors)
+    figures = {"learning.png": learning, "errors.png": errors}
+    return publish(out, groups, _table(groups, turns), figures)

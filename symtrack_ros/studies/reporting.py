@@ -1,15 +1,15 @@
 """What the studies' tables and plots share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from scipy.special import stdtrit
 
-from symtrack_ros.files import replacing
+from symtrack_ros.files import replacing_together, write_json
 from symtrack_ros.geometry import Array
-from symtrack_ros.studies.jobs import Record
+from symtrack_ros.studies.jobs import Groups, Record
 
 
 def column(group: list[Record], key: str) -> Array:
@@ -43,11 +43,23 @@ def markdown(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def publish(out: Path, table: str, **figures: Figure) -> str:
-    """Write table.md and each figure's NAME.png, and return the table."""
-    with replacing(out / "table.md") as scratch:
-        scratch.write_text(table, encoding="utf-8")
-    for name, figure in figures.items():
-        with replacing(out / f"{name}.png") as scratch:
-            figure.savefig(scratch)
+def publish(
+    out: Path,
+    groups: Groups,
+    table: str,
+    figures: Mapping[str, Figure],
+    facts: Mapping[str, object] | None = None,
+) -> str:
+    """Replace results.json, table.md and the other files together, and return the table.
+
+    `figures` and `facts` are keyed by their files' names. Each fact is written as JSON.
+    """
+    rows = [record["row"] for group in groups.values() for record in group]
+    documents = {"results.json": rows, **(facts or {})}
+    with replacing_together(out / name for name in (*documents, "table.md", *figures)) as scratch:
+        for name, document in documents.items():
+            write_json(scratch[out / name], document)
+        scratch[out / "table.md"].write_text(table, encoding="utf-8")
+        for name, figure in figures.items():
+            figure.savefig(scratch[out / name])
     return table

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.files import write_json
 from symtrack_ros.learning import checkpoint
 from symtrack_ros.learning.offpolicy.problem import Benchmark
 from symtrack_ros.learning.trainer import Interrupted
@@ -97,10 +96,10 @@ def study(
     identity |= recipe.schedule._asdict() | recipe.sac._asdict() | recipe.pixels._asdict()
     train = functools.partial(_train, benchmark)
     jobs.complete(train, chosen, seeds, identity, out, scheduler, on_done)
-    write_json(
-        out / "feasibility.json", measured and measured._asdict() | {"holds": measured.holds}
-    )
+    feasibility = measured._asdict() | {"holds": measured.holds} if measured else None
 
     from symtrack_ros.studies import time_reversal_report  # workers need no matplotlib
 
-    return time_reversal_report.write(jobs.collect(out, list(VARIANTS)), benchmark, out)
+    return time_reversal_report.write(
+        jobs.collect(out, list(VARIANTS)), benchmark, feasibility, out
+    )

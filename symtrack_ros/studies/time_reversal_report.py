@@ -35,7 +35,7 @@ def table(groups: Groups) -> str:
     return f"{markdown(_HEADINGS, lines)}\n{_LEGEND}"
 
 
-def write(groups: Groups, benchmark: Benchmark, out: Path) -> str:
+def write(groups: Groups, benchmark: Benchmark, feasibility: object, out: Path) -> str:
     """The plot has each variant's mean over the seeds, in a band of one standard deviation."""
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
@@ -50,4 +50,5 @@ def write(groups: Groups, benchmark: Benchmark, out: Path) -> str:
     axes.set_title(benchmark.name, parse_math=False)
     axes.grid(alpha=0.3)
     axes.legend()
-    return publish(out, table(groups), learning=figure)
+    facts = {"feasibility.json": feasibility}
+    return publish(out, groups, table(groups), {"learning.png": figure}, facts)

@@ -40,7 +40,8 @@ def _answers(schema: type[SchemaT], build: Callable[[SchemaT], Graph]) -> Genera
         "nodes": dict(graph.nodes),
         "ends_with": [node.name for node in graph.nodes if graph.ends_with(node.name)],
         "ros_arguments": ROS_ARGUMENTS,
-    } | {key: getattr(graph, key) for key in ("namespace", "environment", "announcement", "grace")}
+        "announcement": graph.opening(),
+    } | {key: getattr(graph, key) for key in ("namespace", "environment", "grace")}
     yield graph.outcome(statuses)
 
 

@@ -28,6 +28,7 @@ class Graph(NamedTuple):
     announcement: str
     conclude: Callable[[], str] = lambda: "Done"
     patient: bool = False  # it outlives its other nodes, and its end may take a landing
+    note: str = ""  # said at the start, and again after a failure
 
     def ends_with(self, name: str) -> bool:
         return not self.patient or name == self.nodes[0].name
@@ -37,15 +38,28 @@ class Graph(NamedTuple):
         """Seconds that a node has to end, once it is told to."""
         return LANDING_TIME if self.patient else 20.0
 
+    def opening(self) -> str:
+        """Return what is said before the nodes start."""
+        return self._with_note(self.announcement)
+
     def outcome(self, statuses: dict[str, int]) -> str:
         """The conclusion, given the nodes' exit statuses in order of exit."""
+        try:
+            self._require_clean_end(statuses)
+            return self.conclude()
+        except (SymtrackError, OSError) as error:
+            raise SymtrackError(self._with_note(str(error))) from None
+
+    def _with_note(self, text: str) -> str:
+        return f"{text}. {self.note}" if self.note else text
+
+    def _require_clean_end(self, statuses: dict[str, int]) -> None:
         first = next(iter(statuses))
         for name, status in statuses.items():
             if status not in (0, -signal.SIGALRM):  # its work was done, and its teardown hung
                 raise SymtrackError(f"the {name} failed, with status {status}")
         if first != self.nodes[0].name and not self.patient:
             raise SymtrackError(f"the {first} was stopped before the end")
-        return self.conclude()
 
 
 class Namespaced(Schema):

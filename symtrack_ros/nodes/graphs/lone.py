@@ -6,9 +6,9 @@ from pydantic import Field
 
 from symtrack_ros.assets import user_path
 from symtrack_ros.errors import require_modules
-from symtrack_ros.files import refuse_to_overwrite
 from symtrack_ros.nodes.graphs.graph import Graph, Namespaced, NodeSpec, parameters
 from symtrack_ros.nodes.parameters import RecorderParameters, TrainerParameters
+from symtrack_ros.outputs import refuse_to_overwrite
 from symtrack_ros.vehicles.description import load_vehicle
 
 

@@ -13,13 +13,9 @@ from symtrack_ros.autopilots.crazyflie import FULL_THRUSTS
 from symtrack_ros.autopilots.link import Autopilot
 from symtrack_ros.control.policy import Policy
 from symtrack_ros.errors import SymtrackError, require_modules
-from symtrack_ros.files import (
-    make_writable_folder,
-    new_flight_folder,
-    refuse_to_overwrite,
-    validate_subset,
-)
+from symtrack_ros.files import new_flight_folder, validate_subset
 from symtrack_ros.nodes import isolation
+from symtrack_ros.nodes.graphs.flight_folder import FlightFolder
 from symtrack_ros.nodes.graphs.graph import LANDING_TIME, Graph, Namespaced, NodeSpec, parameters
 from symtrack_ros.nodes.graphs.hardware import HardwareOptions, airborne_plan, supervised_nodes
 from symtrack_ros.nodes.parameters import (
@@ -39,14 +35,13 @@ from symtrack_ros.vehicles.description import load_vehicle
 SETTLING = 0.5  # s flown after the mission's end
 CLEARANCE = 0.3  # m between the floor and a mission that would touch it
 LOST = 1.0  # m of error at which a flight has failed
-_RESULTS = "report.html", "metrics.json", "rehearsal.json"
 
 
 class SimulationOptions(Control, World, Namespaced):
     policy: str = Field("crazyflie", description="a shipped policy's name, or a policy file")
     mission: str = Field("", description="a shipped name or a file; by default one that suits")
     out: str = Field("", description="the folder for bag and report; by default flights/DATE_TIME")
-    force: bool = Field(False, description="replace an earlier flight in that folder")
+    force: bool = Field(False, description="replace an earlier flight there, if this one succeeds")
     autopilot: Literal["", Autopilot] = Field(
         "", description="rehearse from the ground, through the supervisor and this stand-in"
     )
@@ -80,7 +75,8 @@ def _airborne(options: SimulationOptions, policy: Policy) -> Graph:
     plan = plan_mission(load_mission(options.mission), policy.info.vehicle)
     plan.require_rest()
     namespace, domain = options.root(), options.domain or isolation.reserve_domain()
-    out = _flight_folder(options)
+    folder = _flight_folder(options)
+    bag = folder.recording / "bag"
 
     start = plan.outline(1)[0].tolist()
     simulator = parameters(
@@ -95,20 +91,7 @@ def _airborne(options: SimulationOptions, policy: Policy) -> Graph:
         wait_for="planner,controller,recorder",
     )
     controller = parameters(ControllerParameters, options, autostart=True, lockstep=True)
-    recorder = parameters(RecorderParameters, options, bag=str(out / "bag"), complete=True)
-
-    def conclude() -> str:
-        from symtrack_ros.logs import evaluation  # slow to import, so not before the nodes start
-
-        metrics = evaluation.evaluate(out / "bag", out)
-        summary = (
-            f"{evaluation.headline(metrics)}\nWrote {out / 'report.html'}, metrics.json and bag/"
-        )
-        if not metrics["position_max_m"] < LOST:
-            raise SymtrackError(f"the vehicle was lost. {summary}")
-        if metrics["duration_s"] < plan.duration:
-            raise SymtrackError(f"the flight was cut short. {summary}")
-        return summary
+    recorder = parameters(RecorderParameters, options, bag=str(bag), complete=True)
 
     return Graph(
         [
@@ -119,9 +102,10 @@ def _airborne(options: SimulationOptions, policy: Policy) -> Graph:
         ],
         namespace,
         isolation.confined_environment(domain) | isolation.prompt_profile(),
-        f"Simulating {plan.duration:.1f} s of {options.mission} into {out}, "
+        f"Simulating {plan.duration:.1f} s of {options.mission} into {folder.out}, "
         f"on this machine only: ROS_DOMAIN_ID={domain}",
-        conclude,
+        lambda: _conclude_airborne(folder, plan.duration),
+        note=folder.note(),
     )
 
 
@@ -151,7 +135,7 @@ def _rehearsal(options: SimulationOptions, policy: Policy) -> Graph:
     flight = validate_subset(HardwareOptions, keys, "options")
     flight.require_suited(policy)
     nodes, domain = supervised_nodes(flight, plan), options.domain or isolation.reserve_domain()
-    namespace, out = options.root(), _flight_folder(options)
+    namespace, folder = options.root(), _flight_folder(options)
     place = {"start": [*start[:2], start[2] - height], "start_attitude": start[3:7]}
     standin = parameters(
         StandInParameters,
@@ -159,59 +143,73 @@ def _rehearsal(options: SimulationOptions, policy: Policy) -> Graph:
         **place,
         vehicle=options.true_vehicle,
         start_yaw=options.yaw * bool(vehicle.gravity),
-        summary=str(out / "rehearsal.json"),
+        summary=str(folder.recording / "rehearsal.json"),
     )
-    recorder = parameters(RecorderParameters, options, bag=str(out / "bag"), linger=LANDING_TIME)
+    bag = folder.recording / "bag"
+    recorder = parameters(RecorderParameters, options, bag=str(bag), linger=LANDING_TIME)
     return Graph(
         [NodeSpec("standin", standin), *nodes, NodeSpec("recorder", recorder)],
         namespace,
         isolation.confined_environment(domain),
-        f"Rehearsing {plan.duration:.1f} s of {options.mission} into {out}, against a stand-in "
-        f"for {options.autopilot}, in real time and on this machine only: ROS_DOMAIN_ID={domain}",
-        lambda: _conclude_rehearsal(out),
+        f"Rehearsing {plan.duration:.1f} s of {options.mission} into {folder.out}, "
+        f"against a stand-in for {options.autopilot}, in real time "
+        f"and on this machine only: ROS_DOMAIN_ID={domain}",
+        lambda: _conclude_rehearsal(folder),
         patient=True,
+        note=folder.note(),
     )
 
 
-def _conclude_rehearsal(out: Path) -> str:
-    from symtrack_ros.logs import evaluation  # slow to import, so not before the nodes start
+def _conclude_airborne(folder: FlightFolder, duration: float) -> str:
+    metrics, headline = _evaluate(folder)
+    problem = ""
+    if not metrics["position_max_m"] < LOST:
+        problem = "the vehicle was lost"
+    elif metrics["duration_s"] < duration:
+        problem = "the flight was cut short"
+    if problem:
+        raise SymtrackError(f"{problem}. {headline}\n{_written(folder.recording, 'metrics.json')}")
+    folder.finish()
+    return f"{headline}\n{_written(folder.out, 'metrics.json')}"
 
-    fate = json.loads((out / "rehearsal.json").read_bytes())
+
+def _conclude_rehearsal(folder: FlightFolder) -> str:
+    fate = json.loads((folder.recording / "rehearsal.json").read_bytes())
     problem = "it crashed" if fate["crashed"] else ""
     if not (fate["mission_done"] and fate["landed"]) or problem:
         reasons = ", ".join(filter(None, [problem, fate["faults"]])) or "it was stopped"
-        raise SymtrackError(f"the rehearsal did not finish: {reasons}. Its bag is {out / 'bag'}")
-    metrics = evaluation.evaluate(out / "bag", out)
-    notes = [evaluation.headline(metrics)]
+        raise SymtrackError(
+            f"the rehearsal did not finish: {reasons}. Its bag is {folder.recording / 'bag'}"
+        )
+    _, headline = _evaluate(folder)
+    folder.finish()
+    notes = [headline]
     if fate["touchdown_speed_m_s"]:
         notes.append(f"Touched down at {fate['touchdown_speed_m_s']:.2f} m/s")
     if fate["policy_fault"]:
         notes.append(f"The geometric controller took over, as {fate['policy_fault']}")
-    return "\n".join(
-        [*notes, f"Wrote {out / 'report.html'}, metrics.json, rehearsal.json and bag/"]
-    )
+    return "\n".join([*notes, _written(folder.out, "metrics.json, rehearsal.json")])
 
 
-def _flight_folder(options: SimulationOptions) -> Path:
-    """The last check of a simulation, as it removes the flight that is being replaced."""
+def _evaluate(folder: FlightFolder) -> tuple[dict[str, Any], str]:
+    """Write the report beside the bag, and return the metrics and their headline."""
+    from symtrack_ros.logs import evaluation  # slow to import, so not before the nodes start
+
+    name = str(folder.out / "bag")
+    metrics = evaluation.evaluate(folder.recording / "bag", folder.recording, name)
+    return metrics, evaluation.headline(metrics)
+
+
+def _written(folder: Path, other_files: str) -> str:
+    return f"Wrote {folder / 'report.html'}, {other_files} and bag/"
+
+
+def _flight_folder(options: SimulationOptions) -> FlightFolder:
+    """Make the last checks of a simulation, and then its folder."""
     if options.window and not os.environ.get("DISPLAY"):
         raise SymtrackError("PyBullet's window needs a display, and DISPLAY is not set")
     require_modules(
         "pybullet", "rosbags", "plotly", *["pymavlink"] * bool(options.autopilot), extra="sim"
     )
     out = user_path(options.out) if options.out else new_flight_folder(options.root())
-    _clear_flight(out, options.force)
-    return out
-
-
-def _clear_flight(out: Path, force: bool) -> None:
-    """Remove only what a flight writes, never other files that share the folder."""
-    bag = out / "bag"
-    refuse_to_overwrite(bag, force)
-    files = [bag / "bag.mcap", bag / "metadata.yaml"]
-    if others := sorted(set(bag.glob("*")) - set(files)):
-        raise SymtrackError(f"{others[0]} is not from a flight, so {bag} was left alone")
-    for file in (*files, *(out / name for name in _RESULTS)) if bag.exists() else ():
-        file.unlink(missing_ok=True)
-    make_writable_folder(bag)
-    bag.rmdir()
+    return FlightFolder(out, options.force)
