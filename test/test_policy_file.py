@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 from support import changed, save
 
-from symtrack_ros.assets import locate
+from symtrack_ros.assets import locate, shipped
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.learning import export, network
@@ -29,6 +29,27 @@ def test_onnx_agrees_with_jax(tmp_path, rng):
     np.testing.assert_allclose(
         load_policy(tmp_path / "p.onnx").network(inputs[0]), actual[0], atol=1e-5
     )
+
+
+@pytest.mark.parametrize(
+    ("score", "problem"),
+    [
+        ({"lost_share": 0.8, "position_median_m": None}, "lost 80% of its flights"),
+        ({"lost_share": 0.06, "position_median_m": 0.004}, "lost 6% of its flights"),
+        ({"lost_share": 0.0, "position_median_m": 0.3}, "median error of 0.3 m"),
+    ],
+)
+def test_a_policy_names_a_fallback_that_failed_in_training(score, problem):
+    info = load_policy(SHIPPED).info
+    assert (
+        problem in info.model_copy(update={"evaluation": {"geometric": score}}).fallback_problem()
+    )
+
+
+def test_shipped_fallbacks_and_unscored_ones_have_no_problem():
+    infos = [load_policy(name).info for name in shipped("policy")]
+    infos.append(infos[0].model_copy(update={"evaluation": {}}))
+    assert [info.fallback_problem() for info in infos] == [""] * len(infos)
 
 
 def edit_metadata(change):

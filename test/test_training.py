@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -7,11 +8,12 @@ import time
 import numpy as np
 import onnx
 import pytest
-from support import changed, ring, save, symtrack
+from support import changed, contents, ring, save, symtrack
 
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.learning import compiler, scenarios, trainer
+from symtrack_ros.learning.laws import GeometricLaw
 from symtrack_ros.learning.settings import Settings
 from symtrack_ros.vehicles.description import load_vehicle
 
@@ -97,6 +99,29 @@ def test_a_run_that_misses_its_bar_is_kept(tmp_path):
     assert reports == []
 
 
+def test_a_good_network_with_a_fallback_that_crashes_is_not_written(
+    uninterrupted, tmp_path, monkeypatch, refused
+):
+    shutil.copytree(uninterrupted.parent, tmp_path, dirs_exist_ok=True)
+    before, sound = contents(tmp_path), GeometricLaw.initial_factors
+    monkeypatch.setattr(GeometricLaw, "initial_factors", lambda law: 30 * sound(law))
+    options = "--out", tmp_path / "policy.onnx", "--steps", 40, "--max-error", 9, "--force"
+    line = refused("train", "crazyflie", *options)
+    assert "geometric controller, which flies every take-off and landing, lost" in line
+    assert "motor_time_constant" in line
+    after = contents(tmp_path)
+    assert after.items() > before.items()
+    assert after.keys() - before.keys() == {"policy.checkpoint.npz", "policy.checkpoint.png"}
+
+
+def test_a_policy_that_appears_during_training_is_not_replaced(tmp_path):
+    out = tmp_path / "policy.onnx"
+    with pytest.raises(SymtrackError, match="exists already"):
+        trainer.train(CRAZYFLIE, out, Settings(steps=40), on_step=lambda _: out.write_text("mine"))
+    assert out.read_text() == "mine"
+    assert trainer.checkpoint_path(out).exists()
+
+
 def test_a_policy_is_not_replaced_unasked(uninterrupted, refused):
     assert "--force" in refused("train", "crazyflie", "--out", uninterrupted)
 
@@ -125,6 +150,14 @@ def test_seeds_train_side_by_side_on_a_hexarotor_with_rate_commands(tmp_path):
     assert weights(tmp_path / "p.onnx") == weights(best.path) != weights(other.path)
     assert load_policy(other.path).info.training["seed"] == other.seed
     assert best.scores["network"].position_rmse_m <= other.scores["network"].position_rmse_m < 0.015
+
+
+def test_both_laws_learn_behind_a_very_stiff_rate_loop(tmp_path):
+    vehicle = ring(6, motor_time_constant=0.01, torque_per_thrust=0.016, rate_gain=[170, 170, 40])
+    settings = Settings(steps=100, seeds=2, action="rates")  # the shapes above, already compiled
+    for result in trainer.train(vehicle, tmp_path / "p.onnx", settings):
+        assert not result.failure
+        assert result.scores["geometric"].position_median_m < 0.01
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--symmetry", metavar="FILE.json", help="a discovered group, in its place")
     group.add_argument(
-        "--max-error", type=float, metavar="M", help="above this the run has not learned"
+        "--max-error",
+        type=float,
+        metavar="M",
+        help="the most that either law's median error may be",
     )
 
 
@@ -46,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
 
     vehicle = load_vehicle(args.vehicle)
     settings = validate_subset(Settings, vars(args), "options").for_vehicle(vehicle)
-    require_modules("jax", "onnx", "rich", extra="train")
+    require_modules("jax", "onnx", "matplotlib", "rich", extra="train")
     from rich.progress import Progress, TextColumn
 
     from symtrack_ros.learning import trainer
@@ -88,5 +91,5 @@ def run(args: argparse.Namespace) -> None:
         for law, score in result.scores.items():
             print(f"  seed {result.seed} {law:9}  {score}")
         if result.failure:
-            print(f"  seed {result.seed} did not learn: {result.failure}")
+            print(f"  seed {result.seed} was not written, as {result.failure}")
     print(f"Wrote {args.out} and {trainer.curve_path(args.out)}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import math
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, Protocol, get_args
 
@@ -24,6 +25,18 @@ from symtrack_ros.vehicles.state import Reference, State
 
 LawName = Literal["network", "geometric"]
 Network = Callable[[Sequence[float]], Scalars]  # features to effort
+
+MOST_LOST = 0.05  # of the unseen flights on which training scores each law
+WORST_FALLBACK_ERROR = 0.1  # m; a take-off or a landing needs better, and 5 mm is usual
+
+
+def shortfall(lost_share: float, median_error: float, limit: float, limit_name: str) -> str:
+    """Return what is wrong with a law's score, as the rest of a sentence about it, if anything."""
+    if lost_share > MOST_LOST:
+        return f"lost {lost_share:.0%} of its flights"
+    if median_error > limit:
+        return f"had a median error of {median_error:.3g} m, over {limit_name} ({limit:g} m)"
+    return ""
 
 
 class Loop(Protocol):
@@ -75,6 +88,29 @@ class PolicyInfo(Schema):
         if self.channels != command_channels(self.vehicle, self.action):
             return "its channels are not those of its vehicle"
         return ""
+
+    def fallback_problem(self) -> str:
+        """Return why the geometric controller is unfit to fly a real vehicle, if it is.
+
+        The answer comes from its score in training. A policy that was exported from torch or
+        written by a study has no such score, and so nothing against it.
+        """
+        score = self.evaluation.get("geometric")
+        if not score:
+            return ""
+        median = score.get("position_median_m")  # null if most flights were lost
+        problem = shortfall(
+            score.get("lost_share") or 0.0,
+            math.inf if median is None else median,
+            WORST_FALLBACK_ERROR,
+            "the limit",
+        )
+        if not problem:
+            return ""
+        return (
+            "the policy's geometric controller, which flies every take-off and landing, "
+            f"{problem} in training: train the policy again"
+        )
 
     def replay(self, network: Network) -> list[float]:
         """Every effort and command that the two laws give for the check's inputs.

@@ -5,9 +5,11 @@ import numpy as np
 from symtrack_ros.control.estimator import EstimatorGains, Gain
 from symtrack_ros.control.geometric import Axes, Efforts, GeometricGains
 from symtrack_ros.geometry import Floats
+from symtrack_ros.vehicles.actions import ACTIONS, MAX_RATE
 from symtrack_ros.vehicles.base import GRAVITY
 from symtrack_ros.vehicles.multirotor import Multirotor
 from symtrack_ros.vehicles.plant import TYPICAL_NOISE
+from symtrack_ros.vehicles.rotors import Model
 
 
 def _kalman(period: float, drift: list[float], noise: list[float]) -> Floats:
@@ -52,4 +54,26 @@ def geometric_gains(vehicle: Multirotor) -> GeometricGains:
         rotors=Efforts(*[boost - 0.9] * 3),
         in_transit=Efforts(0.3, 0.3, 0.3),
         smoothing=Efforts(0.2, 0.2, 0.2),
+    )
+
+
+def behind_rate_loop(vehicle: Multirotor, gains: GeometricGains) -> GeometricGains:
+    """Return gains that act through an autopilot's rate loop as `gains` do on the rotors."""
+    roll_and_yaw = [0, 2]
+    rate_gain = np.array(Model.of(vehicle).rate_gain)[roll_and_yaw]  # 1/s
+    # A command builds on the rate that was measured a delay earlier. The rate loop opposes any
+    # change since then, so the body seems to have this many times its inertia.
+    sluggishness = Axes(*(1.0 + rate_gain * (vehicle.delay + vehicle.period)).tolist())
+    # The rotors' state is fed back in units of effort, and the rate loop magnifies those.
+    torque_units = np.array(ACTIONS["rotors"].units(vehicle)[1:])
+    direct = (torque_units / np.diag(vehicle.inertia))[roll_and_yaw]  # rad/s² per unit of effort
+    tilt, yaw = np.minimum(direct / (MAX_RATE * rate_gain), 1.0).tolist()
+
+    def stiffened(axes: Axes) -> Axes:
+        return Axes(axes.xy * sluggishness.xy, axes.z * sluggishness.z)
+
+    return gains._replace(
+        attitude=stiffened(gains.attitude),
+        rate=stiffened(gains.rate),
+        rotors=gains.rotors._replace(tilt=gains.rotors.tilt * tilt, yaw=gains.rotors.yaw * yaw),
     )

@@ -47,7 +47,7 @@ class Learner:
             action, law.effort, remembered, constants, law.gains, *episodes.examples
         )
         self.law, self._steps = law, settings.steps
-        self._initial_gains = np.array(flatten(law.gains))
+        self._base_gains = np.array(flatten(law.gains))
         self._shared = [np.array(flatten(tree), np.float32) for tree in (constants, COST)]
         flights = np.zeros(
             (len(flatten(structure.example_flight())), settings.vehicles), np.float32
@@ -62,14 +62,14 @@ class Learner:
 
     def _fresh(self, seed: int, flights: Array) -> Progress:
         weights = self.law.initial_weights(np.random.default_rng(seed))
-        parameters = np.zeros((1, len(self._initial_gains))), *weights
+        parameters = np.log(self.law.initial_factors())[None], *weights
         moments = tuple(map(soap.Moments.zeros, parameters))
         return Progress(
             parameters, moments, np.zeros(()), flights, np.zeros(flights.shape[1], bool)
         )
 
     def _gain_values(self, run: Progress) -> Array:
-        return self._initial_gains * np.exp(run.parameters[0][0])
+        return self._base_gains * np.exp(run.parameters[0][0])
 
     def gains(self, run: Progress) -> Gains:
         return unflatten(self.law.gains, self._gain_values(run).tolist())
@@ -115,7 +115,7 @@ class Learner:
         usual = run.usual_norm or norm
         clipped = min(norm, CLIP * usual)
         schedule = min(1.0, (step + 1) / WARM_UP) * (1.0 - step / self._steps)
-        rates = GAIN_RATE, *[WEIGHT_RATE] * (len(gradients) - 1)
+        rates = GAIN_RATE, *[WEIGHT_RATE * self.law.weight_pace] * (len(gradients) - 1)
         parameters, moments = [], []
         for matrix, state, gradient, rate in zip(
             run.parameters, run.moments, gradients, rates, strict=True

@@ -43,7 +43,7 @@ class Settings(Schema):
     airframe_symmetry: bool = Field(True, description="make the network exactly equivariant")
     symmetry: str = Field("", description="a symmetry.json, in place of the geometry's group")
     max_error: float = Field(
-        0.05, gt=0, description="m; a policy with a larger median error has not learned"
+        0.05, gt=0, description="m; the most that either law's median error may be"
     )
 
     def each_seed(self) -> range:

@@ -4,24 +4,20 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.files import make_writable_folder
+from symtrack_ros.files import make_writable_folder, replacing_together
+from symtrack_ros.learning.acceptance import Scores, failure
 from symtrack_ros.learning.settings import Settings
-from symtrack_ros.outputs import refuse_to_overwrite
+from symtrack_ros.outputs import require_free
 from symtrack_ros.threads import on_one_thread
 from symtrack_ros.vehicles import Multirotor, Vehicle
 
 CHECKPOINT_EVERY = 1.0  # s
 SAVING_SHARE = 0.05  # of the time, at most: SAC's checkpoint holds its whole replay buffer
-MOST_LOST = 0.05  # of the unseen flights
-LEAST_GAIN = 0.1  # of the untrained network's error
-
-
-Scores = dict[str, Any]  # of "network", "geometric" and "untrained": a `Score` of either method
 
 
 class Run(Protocol):
@@ -56,7 +52,7 @@ class Trained(NamedTuple):
 
     seed: int
     scores: Scores
-    failure: str  # why it did not learn, and so has no file; empty if it did
+    failure: str  # why it has no file, and what to change; empty if it passed
     path: Path
 
 
@@ -70,6 +66,11 @@ def checkpoint_path(out: Path) -> Path:
 
 def curve_path(out: Path) -> Path:
     return out.with_suffix(".learning.png")
+
+
+def failed_curve_path(out: Path) -> Path:
+    """Return where a run that failed draws its curve, so that an earlier policy keeps its own."""
+    return out.with_suffix(".checkpoint.png")
 
 
 def train(
@@ -96,24 +97,28 @@ def train(
         optimise(run, checkpoint_path(out), on_step, should_stop)
         outcomes = zip(settings.each_seed(), run.evaluate(), paths, strict=True)
     results = [
-        Trained(seed, by_law, _failure(by_law, settings), path) for seed, by_law, path in outcomes
+        Trained(seed, scores, failure(scores, vehicle, settings), path)
+        for seed, scores, path in outcomes
     ]
     results.sort(key=lambda each: (bool(each.failure), each.scores["network"].position_rmse_m))
     best = results[0]
-    for path, result in ({each.path: each for each in results} | {out: best}).items():
-        if not result.failure:
-            run.export(result.seed - settings.seed, result.scores, path)
 
-    from symtrack_ros.learning.curve import draw_curve  # the policy need not wait for matplotlib
+    from symtrack_ros.learning.curve import draw_curve  # training need not wait for matplotlib
 
-    draw_curve(curve_path(out), vehicle.name, run.laws, np.array(run.errors))
     if best.failure:
+        draw_curve(failed_curve_path(out), vehicle.name, run.laws, np.array(run.errors))
         raise SymtrackError(
-            f"the policy did not learn, so none was written: on unseen references {best.failure}. "
-            f"See {curve_path(out)}; check the vehicle's units, lag and delay, or try more steps. "
-            f"{checkpoint_path(out)} keeps this run"
+            f"no policy was written, as {best.failure}. "
+            f"{checkpoint_path(out)} keeps this run, and {failed_curve_path(out)} shows it"
         )
+    policies = {each.path: each for each in results if not each.failure} | {out: best}
+    require_free(policies, [], force)  # again, as one may have appeared during training
+    with replacing_together([*policies, curve_path(out)]) as scratch:
+        for path, result in policies.items():
+            run.export(result.seed - settings.seed, result.scores, scratch[path])
+        draw_curve(scratch[curve_path(out)], vehicle.name, run.laws, np.array(run.errors))
     checkpoint_path(out).unlink()
+    failed_curve_path(out).unlink(missing_ok=True)
     return results
 
 
@@ -136,8 +141,7 @@ def _prepare_paths(out: Path, settings: Settings, force: bool) -> list[Path]:
         raise SymtrackError(f"the policy goes in a file that ends in .onnx, unlike {out}")
     paths = [out.with_stem(f"{out.stem}-seed{seed}") for seed in settings.each_seed()]
     paths = paths if len(paths) > 1 else [out]
-    for path in out, *paths:
-        refuse_to_overwrite(path, force)
+    require_free(dict.fromkeys([out, *paths]), [], force)
     make_writable_folder(out.parent)
     return paths
 
@@ -168,15 +172,3 @@ def optimise(
             due = now + max(CHECKPOINT_EVERY, (time.monotonic() - now) / SAVING_SHARE)
         if stopping:
             raise Interrupted(f"stopped after step {step} of {steps}; run it again to resume")
-
-
-def _failure(scores: Scores, settings: Settings) -> str:
-    score, before = scores["network"], scores["untrained"].position_median_m
-    if score.lost_share > MOST_LOST:
-        return f"it lost {score.lost_share:.0%} of its flights"
-    median = f"its median error was {score.position_median_m:.3g} m"
-    if score.position_median_m > settings.max_error:
-        return f"{median}, over max_error ({settings.max_error:g} m)"
-    if score.position_median_m > (1 - LEAST_GAIN) * before:
-        return f"{median}, against {before:.3g} m before training"
-    return ""
