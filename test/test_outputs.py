@@ -172,6 +172,25 @@ def test_a_flight_that_is_cut_short_is_kept_beside_the_earlier_one(flight):
     assert contents(recording).keys() == before.keys()
 
 
+@pytest.mark.parametrize("landed", [True, False])
+def test_a_rehearsal_replaces_the_earlier_flight_only_if_it_landed(flight, landed):
+    before = contents(flight)
+    options = {"policy": "crazyflie-rates", "mission": "hover", "autopilot": "px4"}
+    graph = simulation(SimulationOptions(**options, out=str(flight), force=True))
+    summary = Path(dict(graph.nodes)["standin"]["summary"])
+    record_flight(summary.parent)
+    fate = {"mission_done": True, "landed": landed, "crashed": False, "faults": ""}
+    save(summary, fate | {"policy_fault": "", "touchdown_speed_m_s": 0.3})
+    if landed:
+        assert f"Wrote {flight / 'report.html'}" in graph.outcome({"standin": 0})
+        assert contents(flight).keys() == {*before, "rehearsal.json"}
+        assert b"unfinished-" not in contents(flight)["report.html"]
+    else:
+        with pytest.raises(SymtrackError, match="did not finish"):
+            graph.outcome({"standin": 0})
+        assert contents(flight).items() > before.items()
+
+
 def test_a_new_flight_replaces_all_of_the_old_one_and_nothing_else(tmp_path, flight):
     save(flight / "rehearsal.json", {"mission_done": True})
     (flight / "notes.txt").write_text("mine")

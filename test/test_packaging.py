@@ -67,7 +67,7 @@ def test_each_command_imports_only_what_it_uses(tmp_path):
         "evaluate flight --out report": "rosbags plotly",
         "replay flight": "rosbags onnxruntime",
         "discover D4 --out found": "",
-        "discover crazyflie --samples 2000 --out found": "scipy",
+        "discover crazyflie --samples 2000 --out found --force": "scipy",
     }
 
     def imported(line):

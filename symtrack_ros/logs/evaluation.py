@@ -116,8 +116,9 @@ def _write(results: list[tuple[Summary, dict[str, Any]]], out: Path) -> list[Sum
 
 def evaluate(path: Path, out: Path, name: str = "") -> Summary:
     """Evaluate one whole log. The report calls it `name`, if it is about to be moved there."""
-    summary, drawing = _summary(read_log(path), Window(), 1)
-    return _write([(summary | {"log": name or summary["log"]}, drawing)], out)[0]
+    log = read_log(path)
+    log.name = name or log.name
+    return _write([_summary(log, Window(), 1)], out)[0]
 
 
 def headline(summary: Summary) -> str:
