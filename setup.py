@@ -26,7 +26,7 @@ def shared(folder: str, pattern: str) -> tuple[str, list[str]]:
 # onnxruntime and onnxruntime-gpu provide one module, so each is an extra and neither is required.
 CPU = ["onnxruntime>=1.17"]
 MAVLINK = ["pymavlink>=2.4.41", "pyserial"]
-REPORT = ["lz4", "matplotlib", "pandas", "plotly>=5.18", "pyulog", "zstandard"]
+REPORT = ["lz4", "matplotlib", "plotly>=5.18", "pyulog", "zstandard"]
 REPORT += ["rosbags>=0.11,<0.12"]  # logs/writer.py flushes its MCAP writer
 # learning/compiler.py depends on CPU compiler options of this JAX series.
 TRAIN = ["jax>=0.10.2,<0.11", "flatbuffers", "matplotlib", "onnx>=1.15", "rich"]

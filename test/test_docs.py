@@ -15,7 +15,7 @@ from bench.pages import PAGES, blocks, examples, sections
 from symtrack_ros.cli.main import parser
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import read_yaml
-from symtrack_ros.logs.csv_log import ColumnMapping
+from symtrack_ros.logs.csv_columns import ColumnMapping
 from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.planner import plan_mission
 from symtrack_ros.vehicles.description import load_vehicle

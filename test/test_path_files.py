@@ -7,7 +7,7 @@ from support import planned, save
 from symtrack_ros.cli.main import main
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.planning.mission import MAX_WAYPOINTS, load_mission
-from symtrack_ros.planning.path_files import read_path, write_polynomials
+from symtrack_ros.planning.path_files import POLYNOMIAL_COLUMNS, read_path, write_polynomials
 from symtrack_ros.planning.planner import plan_mission
 from symtrack_ros.vehicles.description import load_vehicle
 
@@ -38,6 +38,10 @@ def read(tmp_path, text):
         ",x,y,z\n0,0,0,1\n1,1.5,-2,1.25\n",
         "x,y,z,ax (m/s^2)\n0,0,1,0\n1.5,-2,1.25,0\n",
         "x,y,z\nmillimetres,MM,mm\n0,0,1000\n1500,-2000,1250\n",
+        'name,x,y,z\n"#1",0,0,1\n# then, fast\n"#2",1.5,-2,1.25\n',
+        "x,y,z,note\n0,0,1\n1.5,-2,1.25,gate\n",
+        "0,0,1 # home\n1.5,-2,1.25 # gate, left\n",
+        "With 45 mm props\norigin,0,0,0\nx,y,z\n0,0,1\n1.5,-2,1.25\n",
         "x [cm] y [m] z\n0 0 1\n150 -2 1.25\n",
         '"x\n(cm)",y,z,note\r\n0,0,1,"two\nlines"\r\n150,-2,1.25,\r\n',
         'x,y,z,note\n0,0,1,"\n1.5,-2,1.25,"\n',
@@ -45,6 +49,13 @@ def read(tmp_path, text):
 )
 def test_tables_as_people_save_them(tmp_path, text):
     assert [w.position for w in read(tmp_path, text)] == [(0, 0, 1), (1.5, -2, 1.25)]
+
+
+def test_other_units_and_metres_that_look_like_degrees(tmp_path):
+    (waypoint,) = read(tmp_path, "x (ft),y_inch,z,vx [cm/s]\n10,100,1,50\n")
+    assert (*waypoint.position, waypoint.velocity[0]) == pytest.approx((3.048, 2.54, 1, 0.5))
+    assert len(read(tmp_path, "x_m,y_m,z_m\n47.3977,8.5455,1\n47.398,8.5455,1\n")) == 2
+    assert len(read(tmp_path, "47,8,1\n48,8,1\n")) == len(read(tmp_path, "1,1,1\n1.001,1,1\n")) == 2
 
 
 def test_further_columns_and_empty_cells(tmp_path):
@@ -64,25 +75,45 @@ def test_further_columns_and_empty_cells(tmp_path):
         ("0,0,1,0\n1,0,1,2\n", "4 columns, and no header"),
         ("lat,lon,alt\n48.1,11.5,500\n", "no header with x, y and z"),
         ("0,0,1\n1,O,1\n", "line 2: 'O' is not a number"),
-        ("0,O,1\n1,0,1\n", "line 1: expected three"),
+        ("0,O,1\n1,0,1\n", "line 1: '0,O,1' is no row of numbers"),
+        ("0,1\n1,0,1\n", "line 1: expected three"),
+        ("0 m 0 m 1 m\n1 0 1\n", "no header"),
+        ("x,y,z\nO,O,1\n1,0,1\n", "line 2: 'O' is not a number"),
+        ("x;y;z\n0 cm;0 cm;9 cm\n1;0;1\n", "line 2: '0 cm' .* belongs in the column's heading"),
+        ("name,x,y,z\nstart,,,\na,1,0,1\n", "line 2: x, y or z is missing"),
+        ("0,0,1\nx,y,z\n1,0,1\n", "line 1: this row is above the header"),
+        ("id,x,y,z\n1,0,0,1\n#2,1,0,1\n", "line 3: .* may be a comment, or a row"),
+        ("t,x,y,z,yaw\n0,0,0,1,0\n1,0,1,0\n", "line 3: it has 4 cells"),
+        ("x,,y,z\n0,7,0,1\n", "line 2: column 2 has no heading"),
+        ("x,y,z\n", "no row below it"),
+        ("Lengths in cm\nx,y,z\n0,0,90\n", "line 1: it mentions cm"),
+        ("x,y,z\n# feet\n0,0,3\n", "line 2: it mentions feet"),
+        ("x,y,z,yaw\n0,0,1,0\n1,0,1,10\n", "looks like degrees"),
+        ("-33.8568,151.2153,5\n-33.8571,151.2160,5\n", "latitudes and longitudes"),
+        ("X,Y,Z\n-0.1276,51.5072,5\n-0.1270,51.5080,5\n", "latitudes and longitudes"),
+        (
+            ",".join(["duration (ms)", *POLYNOMIAL_COLUMNS[1:]]) + "\n1" + ",0" * 32,
+            "headed duration",
+        ),
         ("x,y,z\n0,0,1\n1,,1\n", "line 3: x, y or z is missing"),
-        ("x,y,z\n0,0,1\n1,5,0,1\n", "line 3: column 4 has no heading"),
+        ("x,y,z\n0,0,1\n1,5,0,1\n", "line 3: it has 4 cells, and the header in line 1 has 3"),
         ("x,y,z\n0,0,1\n#REF!,0,1\n", "line 3: '#REF!' is not a number"),
         ("North offset (cm),East offset (cm),Down offset (cm)\n0,0,1\n", "no header with x"),
         ("name,x,y,z\na,0,0,1\nb,1,0,1\nTotal,1,0,2\n", "line 4: 'Total' looks like a summary"),
         ("x,y,z,speed\n0,0,1,2\n", "'speed' is unknown"),
-        ("x (ft),y (ft),z (ft)\n0,0,1\n", "or its unit is"),
-        ("x,y,z\nft,ft,ft\n0,0,1\n", "'x ft' is unknown, or its unit is"),
+        ("x (yd),y (yd),z (yd)\n0,0,1\n", "or its unit is"),
+        ("x,y,z\nyd,yd,yd\n0,0,1\n", r"'x \(yd\)' is unknown, or its unit is"),
         ('x,y,z,note\n0,0,1,"a\nb"\n1,O,1\n', "line 4: 'O'"),
         ("0,0,1\n" + "1" * 100_000 + "x,0,1\n", "line 2: '111"),
         ("0,0,1\n" + "1," * 200_000, "limit of 256 KiB"),
-        ("0,0,1\n" + "1," * 101, "limit of 100 columns"),
+        ("1," * 101, "limit of 100 columns"),
         ("x,y,z,yaw\n0,0,1,90\n", "looks like degrees"),
         ("0;0;1\n1,500;0;1\n", "line 2: the comma in 1,500"),
         ("t,x,y,z\n1,0,0,1\n1,1,0,1\n", "must increase"),
         ("x,y,z\n0,0,1\n".encode("utf-16"), "save it as CSV UTF-8"),
         ("0,0,1\n" * (MAX_WAYPOINTS + 1), "over the limit"),
-        ("1" + ",0" * 32 + "\n1" + ",0" * 31, "line 2: a polynomial piece"),
+        ("1" + ",0" * 32 + "\n1" + ",0" * 31, "line 2: it has 32 cells"),
+        ("1" + ",0" * 32 + "\n1," + ",0" * 31, "line 2: a polynomial piece"),
         ("1" + ",0" * 32 + "\n1,0.5" + ",0" * 31, "line 2: the x jumps by 0.5"),
         ("-1" + ",0" * 32, "a duration of -1"),
     ],

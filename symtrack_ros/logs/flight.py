@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,9 @@ from symtrack_ros.vehicles.state import LARGEST
 MOST_SAMPLES = 20_000_000  # of one topic: 11 hours at 500 Hz
 POSITION, ATTITUDE, VELOCITY, RATE = slice(0, 3), slice(3, 7), slice(7, 10), slice(10, 13)
 _BLOCK = 1 << 14  # samples whose temporaries stay in the cache
-_STRAY, _RESET, _STEADY = 10.0, 1.0, 10  # s from both neighbours; s back in time; samples
+_STRAY = 10.0  # s from both neighbours
+_RESET = 0.1  # s that a clock goes back
+_STEADY, _SLOW = 10, 1.0  # samples on each side of that, and the most seconds between two
 
 
 class Series(NamedTuple):
@@ -32,23 +34,10 @@ class Series(NamedTuple):
     def in_order(times: Floats, values: Floats, source: str) -> Series:
         """Sorted, with one sample per stamp, and without stamps that are far from all others."""
         series = Series(times, values).where(np.isfinite(times))
-        steps = np.diff(series.times)
-        for back in np.flatnonzero(steps < -_RESET)[:100]:
-            before, after = (
-                series.times[max(back - _STEADY, 0) : back - 1],
-                series.times[back + 3 :][:_STEADY],
-            )
-            around = np.append(np.diff(before), np.diff(after))
-            steady = len(around) >= 2 * _STEADY - 3 and ((around >= 0) & (around < _RESET)).all()
-            if steady and after[0] < before[-1] - _RESET:
-                raise SymtrackError(
-                    f"{source}: its time goes back by {before[-1] - after[0]:.1f} s at sample "
-                    f"{back + 2}, so it holds two flights on one clock: give each a log of its own"
-                )
-        if (steps <= 0).any():
+        require_one_run(series.times, lambda index: f"{source}, sample {index + 1}")
+        if (np.diff(series.times) <= 0).any():
             series = series.where(np.unique(series.times, return_index=True)[1])
-        far = np.diff(series.times, prepend=-np.inf, append=np.inf) > _STRAY
-        return series.where(~(far[1:] & far[:-1])) if far.mean() < 0.5 else series
+        return series.where(~strays(series.times))
 
     def where(self, kept: NDArray[Any]) -> Series:
         """By a mask or by indices."""
@@ -59,6 +48,10 @@ class Series(NamedTuple):
 
     def at(self, times: Floats, columns: slice = slice(None)) -> Floats:
         return np.array([np.interp(times, self.times, column) for column in self.values[columns]])
+
+    def sampled(self, times: Floats) -> Floats:
+        """Return the values at those times, and NaN at any that it does not cover."""
+        return np.where(self.covers(times), self.at(times), np.nan)
 
     def covers(self, times: Floats) -> Flags:
         """Which times are at a sample, or between two with no long gap."""
@@ -74,6 +67,25 @@ class Series(NamedTuple):
 
     def period(self) -> float:
         return float(np.median(np.diff(self.times))) if len(self.times) > 1 else 0.0
+
+
+def require_one_run(times: Floats, place: Callable[[int], str]) -> None:
+    """Refuse a clock that goes back and runs on from there. `place` names a sample's place."""
+    for back in np.flatnonzero(np.diff(times) < -_RESET)[:100]:
+        before, after = times[max(back - _STEADY, 0) : back - 1], times[back + 3 :][:_STEADY]
+        around = np.append(np.diff(before), np.diff(after))
+        steady = len(around) >= 2 * _STEADY - 3 and ((around >= 0) & (around < _SLOW)).all()
+        if steady and after[0] < before[-1] - _RESET:
+            raise SymtrackError(
+                f"{place(back + 1)}: its time goes back by {times[back] - times[back + 1]:.1f} s, "
+                "so it holds two flights, or its clock was set: give each part a log of its own"
+            )
+
+
+def strays(times: Floats) -> Flags:
+    """Return which of these sorted times are far from all others, unless most are."""
+    far = np.diff(times, prepend=-np.inf, append=np.inf) > _STRAY
+    return far[1:] & far[:-1] & (far.mean() < 0.5)
 
 
 class Event(NamedTuple):

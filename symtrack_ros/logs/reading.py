@@ -39,7 +39,6 @@ def read_log(
 
         log = read_ulog(path)
     elif suffix in _TABLES:
-        require_modules("pandas", extra="report")
         from symtrack_ros.logs.csv_log import read_csv_log
 
         log = read_csv_log(path, columns, needed)

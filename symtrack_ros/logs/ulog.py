@@ -105,8 +105,7 @@ class _Topics:
             attitude.values[:] = Quaternion(*attitude.values).continuous()
         for columns, series in (flight.ATTITUDE, attitude), (flight.RATE, rate):
             if len(series.times):
-                covered = series.covers(motion.times)
-                values[columns] = np.where(covered, series.at(motion.times), np.nan)
+                values[columns] = series.sampled(motion.times)
         flight.from_ned_and_frd(values)
         return Series(motion.times, values)
 
