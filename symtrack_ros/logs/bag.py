@@ -2,24 +2,32 @@
 
 import contextlib
 import json
-import struct
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pydantic
-from rosbags.serde import SerdeError
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Floats
-from symtrack_ros.logs import cdr, topics, wire
-from symtrack_ros.logs.flight import Event, FlightLog, Series, require_few, settle_conventions
-from symtrack_ros.logs.storage import LARGEST_RECORD, Storage, Topic, plain_message
+from symtrack_ros.logs import topics, trajectory_times, wire
+from symtrack_ros.logs.clocks import Clock, Messages
+from symtrack_ros.logs.completion import PlanReport
+from symtrack_ros.logs.flight import (
+    POSITION,
+    Event,
+    FlightLog,
+    Series,
+    require_few,
+    settle_conventions,
+)
+from symtrack_ros.logs.storage import Storage, Topic, plain_message
+from symtrack_ros.logs.stream import Stream
 
 _BATCH = 8 << 20  # bytes that are deserialised at once
 _OVERHEAD = 100  # bytes that a waiting message takes besides its own
 _SLOWEST_SETPOINTS = 0.55  # s
+_SHORTEST_STREAM = 1.0  # s of setpoints without a pause; any less is a goal that was repeated
 _WALL_CLOCK = 1e9  # s; a simulated clock never reads so much
 
 
@@ -46,106 +54,16 @@ class _Told(pydantic.BaseModel):
     policy: _Flown | None = None
 
 
-def _points(kind: str, batch: Any) -> list[list[Any]]:
-    """For each point of a message: the time after its stamp, and its values."""
-    if kind in (topics.TRAJECTORY, topics.ACTIONS):
-        rows = (
-            [p.effort for p in batch.points]
-            if kind == topics.ACTIONS
-            else wire.reference_columns(batch)
-        )
-        offsets = (wire.seconds(point.time_from_start) for point in batch.points)
-        return [[offset, *row] for offset, row in zip(offsets, rows, strict=True)]
-    if kind == topics.JOINTS:
-        return [[0.0, *wire.command_values(batch)]]
-    if kind == topics.ODOMETRY:
-        return [[0.0, *wire.odometry_columns(batch)]]
-    position, attitude = vars(batch.pose if kind == topics.POSE else batch.transform).values()
-    return [[0.0, *wire.state_columns(position, attitude, None)]]
+class Status(NamedTuple):
+    """A message of the supervisor."""
 
-
-class Stream:
-    """One topic's messages. Numbers become a table as they come, and text waits."""
-
-    def __init__(self, topic: Topic) -> None:
-        self.topic = topic
-        self.received: list[int] = []
-        self.waiting: list[bytes] = []
-        self.names: list[str] = []  # of the values, in a command or an action
-        self.frame, self.unreadable, self.size = "", 0, 0
-        # When it was received, its time, and its values. Unlike a list of small arrays, these grow
-        # in place and give their memory back, so a long log is never held twice.
-        self._columns: list[bytearray] = []
-
-    def deserialise(self) -> None:
-        if self.topic.kind in (topics.DIAGNOSTICS, topics.TEXT):
-            if self.size > LARGEST_RECORD:
-                raise SymtrackError(
-                    f"{self.topic.name} has over the limit of {LARGEST_RECORD >> 20} MiB of text"
-                )
-            return
-        received, tables, orders = 1e-9 * np.array(self.received), [], []
-        self.unreadable += len(self.waiting)
-        for indices, batch in cdr.batches(self.topic.kind, self.waiting):
-            with contextlib.suppress(IndexError, ValueError):  # it lacks some of its values
-                if (table := self._table(batch, received[indices])) is not None:
-                    tables.append(table.reshape(len(table), -1))
-                    orders.append(np.repeat(indices, table.shape[2]))
-                self.unreadable -= len(indices)
-        if tables:
-            order = np.argsort(np.concatenate(orders), kind="stable")
-            table = np.hstack(tables).take(order, axis=1)
-            self._columns = self._columns or [bytearray() for _ in table]
-            for column, numbers in zip(self._columns, table, strict=True):
-                column += numbers.data
-            require_few(len(self._columns[0]) // 8)
-        self.received.clear()
-        self.waiting.clear()
-
-    def _table(self, batch: Any, received: Floats) -> Floats | None:
-        """(rows, messages, points)."""
-        if not (points := _points(self.topic.kind, batch)):
-            return None
-        if self.topic.kind in (topics.JOINTS, topics.ACTIONS):
-            names = batch.name if self.topic.kind == topics.JOINTS else batch.joint_names
-            if not names or names != (self.names or names) or len(points[0]) != 1 + len(names):
-                raise ValueError("another command")
-            self.names = names
-        self.frame, stamps = batch.header.frame_id, np.asarray(wire.seconds(batch.header.stamp))
-        if not stamps.any() and received[0] > _WALL_CLOCK:  # a publisher that never stamps
-            stamps = received
-        table = np.empty((len(points), 1 + len(points[0]), len(stamps)))
-        for rows, (offset, *values) in zip(table, points, strict=True):
-            for row, value in zip(rows, (received, stamps + offset, *values), strict=True):
-                row[:] = value
-        return table.transpose(1, 2, 0)
-
-    def series(self, source: str) -> tuple[Series, Floats]:
-        """And when each sample was received. It can be asked for once."""
-        if not self._columns:
-            raise SymtrackError(f"{source}: no message of {self.topic.name} could be read")
-        table = np.empty((len(self._columns), len(self._columns[0]) // 8))
-        for row in 1, 0, *range(2, len(table)):
-            table[row] = np.frombuffer(self._columns.pop(0))
-        series = Series(table[0], table[1:])
-        if self.topic.kind in (topics.TRAJECTORY, topics.ACTIONS):
-            # A piece replaces all from its start on.
-            later = np.minimum.accumulate(table[0, :0:-1])[::-1]
-            series = series.where(table[0] < np.append(later, np.inf) - 1e-6)
-        times, values = Series.in_order(*series, f"{source}, {self.topic.name}")
-        return Series(times, values[1:]), values[0]
-
-    def texts(self) -> Iterator[Any]:
-        self.unreadable = 0
-        for data in self.waiting:
-            try:
-                yield cdr.types().deserialize_cdr(data, self.topic.kind)
-            except (SerdeError, ValueError, IndexError, struct.error):
-                self.unreadable += 1
+    time: float
+    summary: str
+    details: dict[str, str]
 
 
 class Bag:
-    """`streams` has the chosen topics, by `wire`'s names for them."""
+    """`streams` has the chosen topics, by `wire`'s names for them. Times are the odometry's."""
 
     def __init__(
         self, path: Path, choice: topics.Choice, needed: str, actions: bool = False
@@ -160,8 +78,11 @@ class Bag:
                 wanted = choice.might_need(topic) and (actions or topic.kind != topics.ACTIONS)
                 streams[topic] = Stream(topic) if wanted else None
             if stream := streams[topic]:
+                data = plain_message(topic, data)
+                if topic.kind == topics.DIAGNOSTICS and not _is_wanted_status(topic, data):
+                    continue
                 stream.received.append(time)
-                stream.waiting.append(data := plain_message(topic, data))
+                stream.waiting.append(data)
                 stream.size += (size := len(data) + _OVERHEAD)
                 if (waiting := waiting + size) > _BATCH:
                     waiting = 0
@@ -172,26 +93,102 @@ class Bag:
         self.streams = {role: held for role, topic in chosen.items() if (held := streams[topic])}
         for each in self.streams.values():
             each.deserialise()
+        self._notes = list(self._storage.notes)
+        self._reading = ""  # by which the reference's trajectories were timed
+        self._state, self._heard, self._clock = self._odometry()
+        self.statuses = self._statuses()
+
+    def _odometry(self) -> tuple[Series, Floats, Clock]:
+        """Return its samples, when each arrived, and its clock."""
+        messages, values = self.streams[wire.ODOMETRY].samples(self._name)
+        # A message that is sent again is no new measurement, unless no stamp ever differs.
+        again = 1 + np.flatnonzero(np.diff(messages.stamps) == 0)
+        again = again[(values[POSITION, again] == values[POSITION, again - 1]).all(axis=0)]
+        if len(again) and np.ptp(messages.stamps) > 0:
+            stamps, arrivals = (np.delete(each, again) for each in messages[1:])
+            messages, values = (
+                Messages(messages.topic, stamps, arrivals),
+                np.delete(values, again, 1),
+            )
+        clock = Clock(messages, self._notes)
+        return *self._in_order(messages, clock.times, values), clock
+
+    def _in_order(self, messages: Messages, times: Floats, values: Floats) -> tuple[Series, Floats]:
+        """Return the samples by their times, and when each arrived."""
+        places = np.arange(len(times), dtype=float)[None]
+        times, (kept,) = Series.in_order(times, places, f"{self._name}, {messages.topic}")
+        kept = kept.astype(int)
+        left_out = len(messages.stamps) - len(kept)
+        if left_out and messages.topic not in self._command_topics():
+            self._notes.append(
+                f"{left_out} messages of {messages.topic} were left out, as their stamps repeat "
+                "or are far from those around them"
+            )
+        if left_out or (np.diff(kept) < 0).any():
+            values = values.take(kept, axis=1)
+        return Series(times, values), messages.arrivals[kept]
+
+    def _command_topics(self) -> list[str]:
+        """Return those whose stamps repeat by design, as repeated odometry is answered again."""
+        streams = self.streams.values()
+        return [each.topic.name for each in streams if each.topic.kind == topics.JOINTS]
 
     def series(self, role: str) -> Series:
-        stream = self.streams.get(role)
-        return stream.series(self._name)[0] if stream else Series.empty()
+        """Return a topic's samples. Each can be asked for once."""
+        if not (stream := self.streams.get(role)):
+            return Series.empty()
+        if stream.topic.kind in topics.SEQUENCES:
+            return self._trajectories(role)[0]
+        return self._samples(stream)[0]
 
-    def statuses(self) -> Iterator[tuple[float, str, dict[str, str]]]:
-        """The supervisor's: stamp, summary and details."""
-        stream = self.streams.get(wire.SUPERVISOR_STATUS)
-        for message in stream.texts() if stream else ():
-            for status in message.status:
-                yield (
-                    wire.seconds(message.header.stamp),
-                    status.message,
-                    wire.status_values(message),
+    def _samples(self, stream: Stream) -> tuple[Series, Floats]:
+        messages, values = stream.samples(self._name)
+        return self._in_order(messages, self._clock.align(messages), values)
+
+    def _trajectories(self, role: str) -> tuple[Series, bool]:
+        """Return the points that were in force, and whether they came one to a message."""
+        topic, values = self.streams[role].trajectories(self._name)
+        if one_by_one := bool((topic.counts == 1).all()):
+            times = trajectory_times.point_times(topic, self._clock)
+        else:
+            options = trajectory_times.readings(topic, self._clock)
+            if role != wire.REFERENCE_ACTION:  # which goes with the reference
+                self._reading = trajectory_times.flown_reading(
+                    topic, options, values[POSITION], self._state, self._notes
                 )
+            times = topic.times(options.get(self._reading, topic.messages.stamps))
+        series = Series(times, values).where(trajectory_times.in_force(times))
+        return Series.in_order(*series, f"{self._name}, {topic.messages.topic}"), one_by_one
+
+    def _statuses(self) -> list[Status]:
+        stream = self.streams.get(wire.SUPERVISOR_STATUS)
+        if not stream or not (heard := [each for each in stream.texts() if each[1].status]):
+            return []
+        stamps = np.array([wire.seconds(message.header.stamp) for _, message in heard])
+        arrivals = np.array([arrival for arrival, _ in heard])
+        times = self._clock.align(Messages(stream.topic.name, stamps, arrivals))
+        times = np.where(np.isnan(times), self._clock.at(arrivals), times)  # a fault must count
+        statuses = [
+            Status(time, status.message, wire.status_values(message))
+            for time, (_, message) in zip(times.tolist(), heard, strict=True)
+            for status in message.status
+        ]
+        return sorted(statuses, key=lambda status: status.time)
+
+    def plan_reports(self) -> list[PlanReport]:
+        """Return our planner's diagnostics. Their stamps are of another clock in a simulation."""
+        stream = self.streams.get(wire.DIAGNOSTICS)
+        if not (stream and self._clock.has_arrivals):
+            return []
+        heard = list(stream.texts())
+        times = self._clock.at(np.array([arrival for arrival, _ in heard])).tolist()
+        details = (wire.status_values(message) for _, message in heard)
+        return PlanReport.all_in(zip(times, details, strict=True))
 
     def setup(self) -> dict[str, Any]:
         """Each node's parameters, and the controller's policy."""
         nodes, stream = {}, self.streams.get(wire.SETUP)
-        for message in stream.texts() if stream else ():
+        for _, message in stream.texts() if stream else ():
             # Any node may publish on a topic of this name.
             with contextlib.suppress(ValueError, RecursionError):
                 told = json.loads(message.data)
@@ -200,11 +197,11 @@ class Bag:
         return nodes
 
     def flight(self) -> FlightLog:
-        streams = self.streams
-        state, heard = streams[wire.ODOMETRY].series(self._name)
+        streams, state, heard = self.streams, self._state, self._heard
         log = FlightLog(self._name, state, Series.empty(13), Series.empty(), [], setup=self.setup())
-        log.notes, log.cut_short = list(self._storage.notes), self._storage.cut_short
-        for time, summary, details in sorted(self.statuses(), key=lambda status: status[0]):
+        log.notes, log.cut_short = self._notes, self._storage.cut_short
+        log.supervised = bool(self.statuses)
+        for time, summary, details in self.statuses:
             for changes, text in (log.phases, details.get("state", "")), (log.events, summary):
                 if not changes or changes[-1].text != text:
                     changes.append(Event(time, text))
@@ -212,13 +209,13 @@ class Bag:
             met = *details.get("faults", "").split("; then "), details.get("policy fault"), stopped
             log.faults += [fault for fault in met if fault and fault not in log.faults]
         if sent := streams.get(wire.SENT_COMMAND) or streams.get(wire.COMMAND):
-            (log.commands, answered), log.channels = sent.series(self._name), sent.names
+            (log.commands, answered), log.channels = self._samples(sent), sent.names
             if heard[0] > _WALL_CLOCK:
                 asked = np.searchsorted(state.times, log.commands.times).clip(max=len(heard) - 1)
                 latency = Series(log.commands.times, (answered - heard[asked])[None])
                 log.latency = latency.where(state.times[asked] == log.commands.times)
         if wire.REFERENCE in streams:
-            log.reference = self._reference(log.notes)
+            log.reference = self._reference()
         for role, series in (wire.ODOMETRY, state), (wire.REFERENCE, log.reference):
             if role in streams:
                 name, kind = streams[role].topic
@@ -232,18 +229,21 @@ class Bag:
         ]
         return log
 
-    def _reference(self, notes: list[str]) -> Series:
+    def _reference(self) -> Series:
         stream, odometry = self.streams[wire.REFERENCE], self.streams[wire.ODOMETRY]
-        series = self.series(wire.REFERENCE)
-        if stream.topic.kind != topics.TRAJECTORY and not 0 < series.period() < _SLOWEST_SETPOINTS:
+        if stream.topic.kind == topics.TRAJECTORY:
+            series, one_by_one = self._trajectories(wire.REFERENCE)
+        else:
+            series, one_by_one = self._samples(stream)[0], True
+        if problem := _why_only_goals(series, one_by_one):
             if self._needed == wire.REFERENCE:
                 raise SymtrackError(
-                    f"{self._name}: {stream.topic.name} comes under twice a second, so it has "
-                    "goals, and no reference that a vehicle could track"
+                    f"{self._name}: {stream.topic.name} {problem}, so it has goals, and no "
+                    "reference that a vehicle could track: record the setpoints between them"
                 )
             return Series.empty(13)
         if stream.frame and odometry.frame and stream.frame != odometry.frame:
-            notes.append(
+            self._notes.append(
                 f"The odometry is in the frame '{odometry.frame}' and the reference in "
                 f"'{stream.frame}'; they were taken to be the same"
             )
@@ -260,3 +260,20 @@ class Bag:
         merged = merged.where(np.unique(times, return_index=True)[1])
         settle_conventions(merged, False, wire.SUPERVISOR_REFERENCE)
         return merged
+
+
+def _is_wanted_status(topic: Topic, data: bytes) -> bool:
+    """Return whether it is the supervisor's or the planner's, among any number of others."""
+    return topic.name.endswith(wire.SUPERVISOR_STATUS) or wire.PLAN_DURATION.encode() in data
+
+
+def _why_only_goals(reference: Series, one_by_one: bool) -> str:
+    """Return why its points are too far apart to be a path, or "" if they are not."""
+    if not one_by_one:
+        is_sparse = reference.period() > reference.longest_step()
+        return f"has a point every {reference.period():.1f} s" if is_sparse else ""
+    if not 0 < reference.period() < _SLOWEST_SETPOINTS:
+        return "comes under twice a second"
+    pauses = np.flatnonzero(np.diff(reference.times) > reference.longest_step())
+    stretches = reference.times[np.append(pauses, -1)] - reference.times[np.append(0, pauses + 1)]
+    return "comes in short bursts" if len(pauses) and stretches.max() < _SHORTEST_STREAM else ""

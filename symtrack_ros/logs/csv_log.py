@@ -102,9 +102,11 @@ def _flight(
     last_use = {column.place: key for key, column in found.items()}
     values = {}
     for key, column in found.items():
-        values[key] = read.values[column.place] * (column.sign * (column.factor or 1.0))
         if last_use[column.place] == key:
-            del read.values[column.place]  # so that a long log is never held twice
+            values[key] = read.values.pop(column.place)  # so that a long log is never held twice
+        else:
+            values[key] = read.values[column.place].copy()
+        values[key] *= column.sign * (column.factor or 1.0)
     check = UnitCheck(table, found)
     check.columns(values)
     heading_only = "ref_yaw" in values and "ref_roll" not in values

@@ -20,7 +20,8 @@ from symtrack_ros.outputs import refuse_foreign_files
 MOST_LOGS = 10
 _MOST_EVENTS = 500
 # Beside any other limit, as a flight that ends early has small errors.
-IMPLIED_LIMITS = {"unscored_share": 0.1, "faults": 0}
+IMPLIED_LIMITS = {"unscored_share": 0.1, "faults": 0, "cut_short": 0, "unfinished": 0}
+_FAILURES = {"cut_short": "a part of the log is lost", "unfinished": "the mission did not finish"}
 Summary = dict[str, Any]  # of one log: as in metrics.json, with its name and its setup
 
 
@@ -53,6 +54,11 @@ def _summary(log: FlightLog, window: Window, count: int) -> tuple[Summary, dict[
     else:
         delay = by_phase.get("cruise", {}).get("delay_s")  # the ground would distort it
         overall = summarize(log, errors, window.scope(log, None), delay)
+    if overall and not overall["duration_s"]:
+        raise SymtrackError(
+            f"{log.name} has a position and a reference together only at {overall['samples']} "
+            "separate moments, so there is no stretch of flight to score"
+        )
     if not overall:
         scored = log.state.times[errors.scored] - origin
         raise SymtrackError(
@@ -62,6 +68,8 @@ def _summary(log: FlightLog, window: Window, count: int) -> tuple[Summary, dict[
         )
     events = [{"time_s": round(time - origin, 3), "text": text} for time, text in log.events]
     notes = [*log.notes, *(f"The supervisor met a fault: {fault}" for fault in log.faults)]
+    if log.unfinished:
+        notes.append(f"The mission did not finish: {log.unfinished}")
     if overall["unscored_share"] > IMPLIED_LIMITS["unscored_share"]:
         notes.append(f"{overall['unscored_share']:.0%} of the flight lacks odometry or a reference")
     if abs(overall["delay_s"]) > LONGEST_DELAY:
@@ -72,6 +80,7 @@ def _summary(log: FlightLog, window: Window, count: int) -> tuple[Summary, dict[
         "phase": phase,
         "window_s": [x if math.isfinite(x) else None for x in window[:2]],
         "cut_short": log.cut_short,
+        "unfinished": bool(log.unfinished),
         "notes": notes,
         "phases": by_phase,
         "events": events[:_MOST_EVENTS],
@@ -138,6 +147,8 @@ def exceeded(summary: Summary, limits: Mapping[str, float]) -> list[str]:
         if key not in figures:
             close = difflib.get_close_matches(key, figures, n=1)
             lines.append(f"it has no {key}" + "".join(f"; it does have {name}" for name in close))
+        elif key in _FAILURES and figures[key] > most:
+            lines.append(f"{_FAILURES[key]}; --limit {key}=1 accepts that")
         elif abs(figures[key]) > most:
             lines.append(f"{key} is {figures[key]:.4g}, over the limit of {most:g}")
     return lines

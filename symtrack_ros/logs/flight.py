@@ -109,6 +109,8 @@ class FlightLog:
     notes: list[str] = dataclasses.field(default_factory=list)
     faults: list[str] = dataclasses.field(default_factory=list)  # that a supervisor met
     cut_short: bool = False
+    unfinished: str = ""  # how the log shows that its mission did not finish
+    supervised: bool = False  # the phases are a supervisor's
     setup: dict[str, Any] = dataclasses.field(default_factory=dict)  # by node
     latency: Series = dataclasses.field(default_factory=lambda: Series.empty(1))  # s, of commands
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from symtrack_ros.errors import SymtrackError, require_modules
-from symtrack_ros.logs import phases, wire
+from symtrack_ros.logs import completion, phases, wire
 from symtrack_ros.logs.flight import POSITION, Event, FlightLog, known
 from symtrack_ros.logs.storage import FILE_NAME
 from symtrack_ros.logs.topics import Choice
@@ -33,6 +33,7 @@ def read_log(
 ) -> FlightLog:
     """`needed` is what the log must have besides the state: the reference, or the command."""
     suffix = path.suffix.lower() if path.is_file() else ""
+    plan_reports = []
     if suffix == ".ulg":
         require_modules("pyulog", extra="report")
         from symtrack_ros.logs.ulog import read_ulog
@@ -46,7 +47,7 @@ def read_log(
         from symtrack_ros.logs.bag import Bag
 
         bag = Bag(bag_at(path), topics or Choice(), needed)
-        log = bag.flight()
+        log, plan_reports = bag.flight(), bag.plan_reports()
         if log.phases:
             log.reference = bag.supervised_reference(log)
     if known(log.state.values[POSITION]).sum() < 2:
@@ -58,4 +59,5 @@ def read_log(
         log.phases = [Event(log.state.times[0], "cruise")]
     log.phases = log.phases or phases.infer(log)
     log.reference = log.reference.where(known(log.reference.values[POSITION]))
+    log.unfinished = log.unfinished or completion.shortfall(log, plan_reports)
     return log

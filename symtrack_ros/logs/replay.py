@@ -73,7 +73,7 @@ def replay(
 
     flown = log.setup.get("controller", {}).get("parameters", {})
     tracker = Tracker(policy, law or flown.get("law", "network"), flown.get("yaw_gain", 0.0))
-    wanted = np.array([(time, wire.wants_mission(told)) for time, _, told in bag.statuses()])
+    wanted = np.array([(time, wire.wants_mission(told)) for time, _, told in bag.statuses])
     begins = [now[0] for before, now in itertools.pairwise(wanted) if now[1] > before[1]]
     restarts = set(np.searchsorted(asked.times, begins, "right").tolist())
     replayed = _commands(tracker, log, actions, asked, restarts)

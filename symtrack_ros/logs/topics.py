@@ -12,6 +12,7 @@ ODOMETRY, TRAJECTORY = "nav_msgs/msg/Odometry", "trajectory_msgs/msg/MultiDOFJoi
 POSE, TRANSFORM = "geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/TransformStamped"
 JOINTS, ACTIONS = "sensor_msgs/msg/JointState", "trajectory_msgs/msg/JointTrajectory"
 DIAGNOSTICS, TEXT = "diagnostic_msgs/msg/DiagnosticArray", "std_msgs/msg/String"
+SEQUENCES = TRAJECTORY, ACTIONS  # whose messages have any number of points
 _STATES = ODOMETRY, POSE, TRANSFORM
 _KINDS = {"odometry": _STATES, "reference": (TRAJECTORY, *_STATES), "command": (JOINTS,)}
 _OURS = {
@@ -23,6 +24,7 @@ _OURS = {
     wire.SUPERVISOR_STATUS: DIAGNOSTICS,
     wire.REFERENCE_ACTION: ACTIONS,
     wire.SETUP: TEXT,
+    wire.DIAGNOSTICS: DIAGNOSTICS,
 }
 _FROM_A_SUPERVISOR = {wire.REFERENCE: wire.SUPERVISOR_REFERENCE, wire.COMMAND: wire.SENT_COMMAND}
 _WISHED = re.compile(

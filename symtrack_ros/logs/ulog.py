@@ -40,8 +40,8 @@ _REFERENCE = (
     {"vehicle_attitude_setpoint": _each("q_d", _XYZW)},
     {"vehicle_rates_setpoint": ["roll", "pitch", "yaw"]},
 )
-_MOTORS, _LANDED = "actuator_motors", "vehicle_land_detected"
-_TOPICS = [_MOTORS, _LANDED, *(topic for part in _STATE + _REFERENCE for topic in part)]
+_MOTORS, _LANDED, _STATUS = "actuator_motors", "vehicle_land_detected", "vehicle_status"
+_TOPICS = [_MOTORS, _LANDED, _STATUS, *(topic for part in _STATE + _REFERENCE for topic in part)]
 _NAMES = {topic.encode() for topic in _TOPICS}
 _HEADER = 16  # bytes
 _RECORD, _DATA, _SUBSCRIPTION = struct.Struct("<HBH"), ord("D"), ord("A")
@@ -134,6 +134,11 @@ def read_ulog(path: Path) -> FlightLog:
 
     reference.values[:, standing(reference.times)] = np.nan  # it is then below the ground
     log.phases = phases.infer(log, standing if len(landed.times) else None)
+    failsafe = topics.series({_STATUS: ["failsafe"]})
+    if len(failsafe.times) and (failsafe.values[0] > 0)[~standing(failsafe.times)].any():
+        log.unfinished = "PX4's failsafe took over in the air"
+    elif len(landed.times) and not landed.values[0, -1]:
+        log.unfinished = "the log ends in the air"
     _add_motors(log, topics)
     log.events = [
         Event(1e-6 * each.timestamp, _COLOURS.sub("", each.message).strip())

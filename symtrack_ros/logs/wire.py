@@ -10,6 +10,7 @@ REFERENCE, REFERENCE_ACTION = "reference", "reference_action"
 DIAGNOSTICS, PLANNED_PATH = "diagnostics", "planned_path"
 SUPERVISOR_STATUS, SENT_COMMAND = "supervisor/status", "supervisor/command"
 SUPERVISOR_REFERENCE, SETUP = "supervisor/reference", "setup"
+PLAN_DURATION, PLAN_ELAPSED = "duration s", "elapsed s"  # keys of the planner's diagnostics
 
 
 def seconds(stamp: Any) -> float:

@@ -234,10 +234,10 @@ class Planner(runtime.Process, Node):
             self._flown.publish(messages.path(self._odometry.header, self._trail))
 
     def _status(self) -> Status:
-        details: dict[str, object] = {"duration s": f"{self._plan.duration:.2f}"}
+        details: dict[str, object] = {wire.PLAN_DURATION: f"{self._plan.duration:.2f}"}
         if problem := "; ".join(filter(None, (self._waiting_for, self._refusal))):
             return WARN, problem, details
-        details["elapsed s"] = f"{self._elapsed():.2f}"
+        details[wire.PLAN_ELAPSED] = f"{self._elapsed():.2f}"
         over = self._elapsed() > self._plan.duration
         return OK, "finished: holding the last point" if over else "flying", details
 
