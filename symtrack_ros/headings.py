@@ -45,6 +45,7 @@ _ALL_UNITS = {*LENGTHS, *SECONDS, *ANGLES, *SPEEDS, *RATES, *FORCES, *_OTHER_UNI
 _EVERYDAY_WORDS = {"us", "foot"}
 _IN_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]\s*$")
 _INDEX = re.compile(r"\d*|[-xyzw]", re.IGNORECASE)  # as in position[0], which names no unit
+_WORD = re.compile(r"[^\W_]+|[°%]")
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _NO_QUANTITY = re.compile(r"(?<![\w.])(?<!\d )[^\W\d_]+")  # a word, but not the mm of "45 mm"
 
@@ -97,12 +98,12 @@ def unit_in(heading: str, units: Units) -> float | None:
         if (unit := "".join(words(bracketed[1]))) not in units:
             raise UnknownUnit(bracketed[1])
         return units[unit]
-    parts = words(_CAMEL_CASE.sub(" ", heading).replace("/", " "))
+    parts = _WORD.findall(_CAMEL_CASE.sub(" ", heading).lower())
     for count in 2, 1:
         if len(parts) > count and (unit := "".join(parts[-count:])) in units:
             return units[unit]
     # A single letter is more often an axis, as in pos_n, than a unit of something else.
-    doubtful = [word for word in parts[-1:] if len(word) > 1 and word in _ALL_UNITS]
+    doubtful = [word for word in parts[-1:] if word in _ALL_UNITS - {"m", "s", "n"}]
     doubtful += [word for word in parts if _is_not_si(word, units)]
     if doubtful:
         raise UnknownUnit(doubtful[0])

@@ -171,6 +171,17 @@ def test_healthy_stamps_are_kept_however_the_messages_arrive(tmp_path, flown, wi
     np.testing.assert_allclose(log.reference.times, wall(WISHED), rtol=0, atol=1e-6)
 
 
+@pytest.mark.parametrize("backlog", [0.2, 2])
+def test_a_recorder_that_falls_behind_changes_nothing(tmp_path, backlog):
+    def behind(t):
+        return wall(t + backlog * t / 8)
+
+    for reference in setpoints(arrival=behind), trajectories(STARTS, 10, arrival=behind):
+        log = read(tmp_path, odometry(arrival=behind), reference)
+        require_50_mm(log)
+        assert timing_notes(log) == []
+
+
 def test_messages_that_were_lost_are_a_gap_and_no_step(tmp_path):
     kept = FLOWN[(FLOWN < 3.2) | (FLOWN > 4.4)]
     log = read(tmp_path, odometry(arrival=stalled, times=kept), setpoints())

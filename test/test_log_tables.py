@@ -29,6 +29,7 @@ def read(tmp_path, text, mapping=None):
         (TEXT.replace("-", "−"), None),
         ('"Props of 5\n' + TEXT, None),
         (TEXT.replace(",", " ").replace("t mode x", "t [s] mode x [m]"), None),
+        (TEXT.replace("\n", "\n-,-,-,-,-,-,-,-\n", 1), None),
         (IN_MM.replace("\n", "\ns,enum,mm,mm,mm,m,m,m\n", 1), None),
         (
             IN_MM.replace(",x,y,z", ",a,b,c", 1).replace("\n", "\ns,,mm,mm,mm\n", 1),
@@ -44,6 +45,7 @@ def read(tmp_path, text, mapping=None):
         "minus signs",
         "a quote in the title",
         "units after spaces",
+        "a row of dashes for units",
         "a row of units with a strange one",
         "a mapping and a row of units",
         "a mapping and units in headings",
@@ -138,7 +140,14 @@ def test_lines_keep_their_numbers_from_block_to_block(tmp_path, monkeypatch, lab
 
 @pytest.mark.parametrize(
     ("heading", "metres"),
-    [("a (ft)", 0.3048), ("alt_feet", 0.3048), ("PosMm", 0.001), ("a[0]", 1), ("pos_n", 1)],
+    [
+        ("a (ft)", 0.3048),
+        ("alt_feet", 0.3048),
+        ("PosMm", 0.001),
+        ("a<cm>", 0.01),
+        ("a[0]", 1),
+        ("pos_n", 1),
+    ],
 )
 def test_a_mapped_column_is_read_in_its_headings_unit(tmp_path, heading, metres):
     log = read(tmp_path, TEXT.replace(",y,", f",{heading},"), f"columns: {{y: '{heading}'}}")

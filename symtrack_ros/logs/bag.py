@@ -100,26 +100,28 @@ class Bag:
 
     def _odometry(self) -> tuple[Series, Floats, Clock]:
         """Return its samples, when each arrived, and its clock."""
-        messages, values = self.streams[wire.ODOMETRY].samples(self._name)
+        stream = self.streams[wire.ODOMETRY]
+        messages, values = stream.samples(self._name)
         # A message that is sent again is no new measurement, unless no stamp ever differs.
         again = 1 + np.flatnonzero(np.diff(messages.stamps) == 0)
         again = again[(values[POSITION, again] == values[POSITION, again - 1]).all(axis=0)]
         if len(again) and np.ptp(messages.stamps) > 0:
             stamps, arrivals = (np.delete(each, again) for each in messages[1:])
-            messages, values = (
-                Messages(messages.topic, stamps, arrivals),
-                np.delete(values, again, 1),
-            )
+            messages = Messages(messages.topic, stamps, arrivals)
+            values = np.delete(values, again, axis=1)
         clock = Clock(messages, self._notes)
-        return *self._in_order(messages, clock.times, values), clock
+        return *self._in_order(stream, messages, clock.times, values), clock
 
-    def _in_order(self, messages: Messages, times: Floats, values: Floats) -> tuple[Series, Floats]:
+    def _in_order(
+        self, stream: Stream, messages: Messages, times: Floats, values: Floats
+    ) -> tuple[Series, Floats]:
         """Return the samples by their times, and when each arrived."""
         places = np.arange(len(times), dtype=float)[None]
         times, (kept,) = Series.in_order(times, places, f"{self._name}, {messages.topic}")
         kept = kept.astype(int)
         left_out = len(messages.stamps) - len(kept)
-        if left_out and messages.topic not in self._command_topics():
+        # A command's stamp repeats by design, where repeated odometry was answered again.
+        if left_out and stream.topic.kind != topics.JOINTS:
             self._notes.append(
                 f"{left_out} messages of {messages.topic} were left out, as their stamps repeat "
                 "or are far from those around them"
@@ -127,11 +129,6 @@ class Bag:
         if left_out or (np.diff(kept) < 0).any():
             values = values.take(kept, axis=1)
         return Series(times, values), messages.arrivals[kept]
-
-    def _command_topics(self) -> list[str]:
-        """Return those whose stamps repeat by design, as repeated odometry is answered again."""
-        streams = self.streams.values()
-        return [each.topic.name for each in streams if each.topic.kind == topics.JOINTS]
 
     def series(self, role: str) -> Series:
         """Return a topic's samples. Each can be asked for once."""
@@ -143,7 +140,7 @@ class Bag:
 
     def _samples(self, stream: Stream) -> tuple[Series, Floats]:
         messages, values = stream.samples(self._name)
-        return self._in_order(messages, self._clock.align(messages), values)
+        return self._in_order(stream, messages, self._clock.align(messages), values)
 
     def _trajectories(self, role: str) -> tuple[Series, bool]:
         """Return the points that were in force, and whether they came one to a message."""
@@ -153,9 +150,11 @@ class Bag:
         else:
             options = trajectory_times.readings(topic, self._clock)
             if role != wire.REFERENCE_ACTION:  # which goes with the reference
-                self._reading = trajectory_times.flown_reading(
-                    topic, options, values[POSITION], self._state, self._notes
+                name = trajectory_times.flown_reading(topic, options, values[POSITION], self._state)
+                self._notes += trajectory_times.reading_notes(
+                    topic, name, options[name], self._clock
                 )
+                self._reading = name
             times = topic.times(options.get(self._reading, topic.messages.stamps))
         series = Series(times, values).where(trajectory_times.in_force(times))
         return Series.in_order(*series, f"{self._name}, {topic.messages.topic}"), one_by_one

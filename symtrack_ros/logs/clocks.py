@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symtrack_ros.geometry import Flags, Floats
+from symtrack_ros.geometry import Flags, Floats, Indices
 
 LONGEST_LATENCY = 0.25  # s; a lasting difference in lag beyond this is one between clocks
 _CLOSE = 0.03  # s within which two lags count as the same
 _ROUNDING = 0.005  # s by which a message on the recorder's own clock may seem to come early
-_NOTABLE_LATENCY = 0.05  # s
+NOTABLE_LATENCY = 0.05  # s; a smaller difference in lag is usual between two topics
 _FIRST_STAMP = 2.0  # s; a simulation whose stamps begin before this may truly have one of zero
 _WINDOW, _FEWEST = 50, 10  # messages on each side of a jump: that are looked at; that must be there
 _UNMISTAKABLE_JUMP = 10.0  # s
@@ -48,7 +48,7 @@ class Clock:
     def _offset_from_recorder(self) -> float | None:
         """Return by how much the recorder's clock is ahead, or None if it runs at another rate."""
         lags = self._arrivals - self._times
-        first, last = _least_at_ends(lags)
+        first, last = map(_least, _ends(lags))
         if max(abs(first), abs(last)) < LONGEST_LATENCY and not _is_early(lags):
             return 0.0
         return _least(lags) if abs(first - last) < _CLOSE else None
@@ -60,10 +60,18 @@ class Clock:
         beyond = arrivals - arrivals.clip(self._arrivals[0], self._arrivals[-1])
         return np.interp(arrivals, self._arrivals, self._times) + self._rate * beyond
 
+    def latency_at(self, arrivals: Floats) -> Floats:
+        """Return how old the odometry was that arrived next after those times of the recorder."""
+        following = self._following(arrivals)
+        return self.at(self._arrivals[following]) - self._times[following]
+
     def correction_at(self, arrivals: Floats) -> Floats:
         """Return what was added to the odometry's stamps at those times of the recorder."""
         corrections = (self.times - self._odometry.stamps)[np.isfinite(self.times)]
-        return corrections[np.searchsorted(self._arrivals, arrivals).clip(max=len(corrections) - 1)]
+        return corrections[self._following(arrivals)]
+
+    def _following(self, arrivals: Floats) -> Indices:
+        return np.searchsorted(self._arrivals, arrivals).clip(max=len(self._arrivals) - 1)
 
     def align(self, messages: Messages) -> Floats:
         """Return the times of messages that are stamped when they are sent; NaN if left out."""
@@ -74,13 +82,19 @@ class Clock:
         if (checked := np.isfinite(times) & self._during(messages.arrivals)).sum() < 2:
             return times
         lags = (now - times)[checked]
-        first, last = _least_at_ends(lags)
-        usual = _least(self.at(self._arrivals) - self._times)
-        difference = max(first - usual, last - usual, key=abs)
+        first, last = map(_least, _ends(lags))
+        if self._offset is None:
+            # The odometry's own delays then blur `now` either way, so any agreement counts.
+            differences = list(map(_nearest_to_zero, _ends(lags)))
+        else:
+            # A recorder that falls behind delays both topics alike.
+            usual = [_least(end) for end in _ends(self.latency_at(messages.arrivals[checked]))]
+            differences = [first - usual[0], last - usual[1]]
+        difference = max(differences, key=abs)
         scale = max(self._rate, 1.0)  # a fast simulation stretches every latency
         own_lags = (messages.arrivals - times)[checked]
         if abs(difference) < LONGEST_LATENCY * scale and not self._one_is_early(own_lags):
-            if abs(difference) > _NOTABLE_LATENCY * scale and not np.array_equal(times, now):
+            if abs(difference) > NOTABLE_LATENCY * scale and not np.array_equal(times, now):
                 self._notes.append(
                     f"By their stamps, {messages.topic} and {self._topic} take times to arrive "
                     f"that differ by {abs(difference):.2f} s. That was taken for latency; if "
@@ -116,8 +130,7 @@ class Clock:
         """Return whether one topic comes before it is stamped, and the other is just on time."""
         own = self._arrivals - self._times
         return any(
-            _is_early(one) and -_ROUNDING < _least(other) < _CLOSE
-            for one, other in ((own, lags), (lags, own))
+            _is_early(one) and is_on_time(other) for one, other in ((own, lags), (lags, own))
         )
 
     def _mended(self, messages: Messages, now: Floats) -> Floats:
@@ -138,7 +151,9 @@ class Clock:
         corrections = np.full(len(stamps), np.nan)
         corrections[good] = _step_corrections(stamps[good], lags[good])
         if not stamped.all():
-            usual = np.interp(now[~stamped], now[good], (lags - corrections)[good])
+            usual = np.interp(
+                now[~stamped], _medians(now[good]), _medians((lags - corrections)[good])
+            )
             corrections[~stamped] = lags[~stamped] - usual
             self._notes.append(
                 f"{np.count_nonzero(~stamped)} stamps of {topic} are zero or frozen, "
@@ -225,21 +240,38 @@ def _rate(stamps: Floats, arrivals: Floats) -> float:
     """Return the stamps' seconds in one of the recorder's, whatever a few steps do."""
     stride = max(len(stamps) // 10, 1)
     spans = arrivals[stride:] - arrivals[:-stride]
-    if not (spans > 0).any():
+    first, last = map(_least, _ends(arrivals - stamps))
+    if abs(first - last) < _CLOSE or not (spans > 0).any():
         return 1.0
     rate = float(np.median((stamps[stride:] - stamps[:-stride])[spans > 0] / spans[spans > 0]))
     return rate if rate > 0 and abs(rate - 1) > _SAME_RATE else 1.0
+
+
+def _medians(values: Floats) -> Floats:
+    """Return the median of every few values, in which one message's jitter does not show."""
+    count = min(_FEWEST, len(values))
+    return np.median(values[len(values) % count :].reshape(-1, count), axis=1)
 
 
 def _least(lags: Floats) -> float:
     return float(np.quantile(lags, 0.05, method="lower"))
 
 
-def _least_at_ends(lags: Floats) -> tuple[float, float]:
+def _nearest_to_zero(lags: Floats) -> float:
+    return float(np.clip(0.0, lags.min(), lags.max()))
+
+
+def _ends(lags: Floats) -> tuple[Floats, Floats]:
+    """Return the first quarter and the last."""
     count = max(len(lags) // 4, 1)
-    return _least(lags[:count]), _least(lags[-count:])
+    return lags[:count], lags[-count:]
+
+
+def is_on_time(lags: Floats) -> bool:
+    """Return whether these are the lags of messages stamped by the recorder's clock as sent."""
+    return -_ROUNDING < _least(lags) < NOTABLE_LATENCY
 
 
 def _is_early(lags: Floats) -> bool:
-    """Return whether nearly all messages came before their stamps, which no latency explains."""
-    return bool(np.mean(lags < -_CLOSE) > 0.9)
+    """Return whether most messages came before their stamps, which no latency explains."""
+    return bool(np.mean(lags < -NOTABLE_LATENCY) > 0.75)

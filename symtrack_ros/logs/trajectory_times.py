@@ -9,11 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from symtrack_ros.geometry import Flags, Floats, Indices
-from symtrack_ros.logs.clocks import LONGEST_LATENCY, Clock, Messages, is_stamped
+from symtrack_ros.logs.clocks import (
+    LONGEST_LATENCY,
+    NOTABLE_LATENCY,
+    Clock,
+    Messages,
+    is_on_time,
+    is_stamped,
+)
 from symtrack_ros.logs.flight import POSITION, Series, known
 
 _SAMPLES = 2000  # of the odometry, at which readings are compared
-_JUST_SENT = 0.1  # s between a stamp and the arrival of a message that was stamped as it was sent
 _AS_STAMPED = "their stamps"
 
 
@@ -27,9 +33,9 @@ class Trajectories(NamedTuple):
 
 
 class _Fit(NamedTuple):
-    error: float  # m, the mean distance between the vehicle and the reference
+    error: float  # m, the RMS distance between the vehicle and the reference
     share: float  # of the odometry that has a reference
-    extent: float  # m, the mean distance of the reference from its centre
+    extent: float  # m, the RMS distance of the reference from its centre
 
     def beats(self, other: "_Fit") -> bool:
         if self.error > self.extent / 2 or self.share < other.share / 2:
@@ -74,23 +80,17 @@ def readings(topic: Trajectories, clock: Clock) -> dict[str, Floats]:
         "their arrival, which fits the flight where their stamps do not": on_arrival,
     }
     names = list(by_stamp) if clock.has_arrivals else [_AS_STAMPED]
-    if clock.has_arrivals and np.median(np.abs(arrivals - stamps - elapsed)[stamped]) < _JUST_SENT:
+    if clock.has_arrivals and is_on_time((arrivals - stamps - elapsed)[stamped]):
         names.insert(0, names.pop(2))
     return {name: np.where(stamped, by_stamp[name], on_arrival) for name in names}
 
 
 def flown_reading(
-    topic: Trajectories,
-    options: dict[str, Floats],
-    positions: Floats,
-    state: Series,
-    notes: list[str],
+    topic: Trajectories, options: dict[str, Floats], positions: Floats, state: Series
 ) -> str:
     """Return the name of the likeliest reading, or of one that fits the flight far better."""
     chosen, *others = options
-    others = [
-        name for name in others if np.abs(options[name] - options[chosen]).max() > LONGEST_LATENCY
-    ]
+    others = [name for name in others if _is_distinct(options[name] - options[chosen])]
     if others:
         flown = state.where(np.arange(0, len(state.times), 1 + len(state.times) // _SAMPLES))
         fits = {
@@ -100,9 +100,27 @@ def flown_reading(
         for name in others:
             if fits[name].beats(fits[chosen]):
                 chosen = name
-    if not np.array_equal(options[chosen], topic.messages.stamps):
-        notes.append(f"The trajectories of {topic.messages.topic} were timed by {chosen}")
     return chosen
+
+
+def reading_notes(topic: Trajectories, reading: str, starts: Floats, clock: Clock) -> list[str]:
+    """Return what to know of the starts that a reading gave."""
+    name, stamps, arrivals = topic.messages
+    if not np.array_equal(starts, stamps):
+        return [f"The trajectories of {name} were timed by {reading}"]
+    sent = clock.at(arrivals) - clock.latency_at(arrivals)
+    lateness = np.quantile(sent - starts - _first_offsets(topic), 0.75)
+    if clock.has_arrivals and lateness > 2 * NOTABLE_LATENCY:
+        return [
+            f"Trajectories of {name} arrive {lateness:.2f} s after they begin. Their stamps were "
+            "kept; if their clock is behind, the errors and the delay are off"
+        ]
+    return []
+
+
+def _is_distinct(shifts: Floats) -> bool:
+    """Return whether a reading is worth trying. A little later would only excuse a slow vehicle."""
+    return bool(shifts.max() > LONGEST_LATENCY or shifts.min() < -NOTABLE_LATENCY)
 
 
 def _first_offsets(topic: Trajectories) -> Floats:
@@ -129,7 +147,11 @@ def _fit(reference: Series, flown: Series) -> _Fit:
         return _Fit(np.inf, 0.0, 0.0)
     goals, positions = goals[:, both], positions[:, both]
     return _Fit(
-        float(np.linalg.norm(positions - goals, axis=0).mean()),
+        _rms_length(positions - goals),
         float(both.mean()),
-        float(np.linalg.norm(goals - goals.mean(axis=1, keepdims=True), axis=0).mean()),
+        _rms_length(goals - goals.mean(axis=1, keepdims=True)),
     )
+
+
+def _rms_length(vectors: Floats) -> float:
+    return float(np.sqrt(np.square(vectors).sum(axis=0).mean()))

@@ -158,7 +158,8 @@ class _Head:
             filled = [cell for cell in cells if headings.words(cell)]
             known = sum(map(headings.is_unit, filled))
             aligned = len(cells) == width or (len(cells) < width and delimiter != " ")
-            if aligned and known >= min(2, len(filled)) > 0 and not any(map(NUMBER.match, cells)):
+            has_units = cells and known >= min(2, len(filled))  # a dash stands for no unit
+            if aligned and has_units and not any(map(NUMBER.match, cells)):
                 return cells + [""] * (width - len(cells))
         return []
 

@@ -52,7 +52,7 @@ def read_columns(table: Table, columns: Sequence[int], most_rows: int) -> Column
             raise too_long
         lines += np.array(numbers, np.intp).data
         for part, column in zip(parts, values, strict=True):
-            part += column.tobytes()
+            part += np.where(np.isfinite(column), column, np.nan).data
     if damaged:
         losses.append(
             f"has damaged stretches, which were left out: {len(damaged)} lines, "

@@ -87,7 +87,9 @@ class RowReader:
             problem = f"it has {count} cells, and the header in line {table.header_line} has"
         else:
             problem = f"it has {count} cells, and a row without a header has"
-        if table.delimiter == " " and count < self.width:
+        if count == 1:
+            remedy = f"part its cells by {table.delimiter!r} or, if it is no row, put # before it"
+        elif table.delimiter == " " and count < self.width:
             remedy = "where spaces part the cells, none may be empty, and a heading cannot have one"
         elif count < self.width:
             remedy = f"keep the {table.delimiter!r} of each empty cell"
