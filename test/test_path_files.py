@@ -83,6 +83,7 @@ def test_further_columns_and_empty_cells(tmp_path):
         ("name,x,y,z\nstart,,,\na,1,0,1\n", "line 2: x, y or z is missing"),
         ("0,0,1\nx,y,z\n1,0,1\n", "line 1: this row is above the header"),
         ("id,x,y,z\n1,0,0,1\n#2,1,0,1\n", "line 3: .* may be a comment, or a row"),
+        ("name,x,y,z\na,0,0,1\n#2 gate,1,O,1\n", "line 3: .* may be a comment, or a row"),
         ("t,x,y,z,yaw\n0,0,0,1,0\n1,0,1,0\n", "line 3: it has 4 cells"),
         ("x,,y,z\n0,7,0,1\n", "line 2: column 2 has no heading"),
         ("x,y,z\n", "no row below it"),

@@ -91,7 +91,7 @@ def _used(
     if missing := [key for key in dict.fromkeys(keys) if key not in found]:
         lack = f"lacks the columns {', '.join(missing)}"
         held = f"it has {', '.join(table.names) or 'no header':.2000}"
-        remedy = "Name them in a mapping, with --columns"
+        remedy = "Name them in a mapping, with --columns" if table.names else "Add a header"
         raise SymtrackError(". ".join([f"{table.path} {lack}; {held}", *notes[:3], remedy]))
     return {key: found[key] for key in keys}
 

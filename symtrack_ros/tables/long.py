@@ -5,6 +5,7 @@ about ten times slower, and gives the same numbers or names the line.
 """
 
 import contextlib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,8 +18,9 @@ from symtrack_ros.tables.header import HEAD_LINES, Table, is_comment
 from symtrack_ros.tables.lines import LONGEST_LINE, Block, split_rows
 from symtrack_ros.tables.rows import RowReader
 
+_QUOTED = re.compile(r'"[^"]*"')
 _SWAPPED_MARKS = str.maketrans(".,", ",.")
-_USUAL_GAPS = "", " ", "NA"
+_USUAL_GAPS = "", " ", "NA", "#N/A", "null", "None"
 _GAP = "nAn"  # NumPy reads it as NaN, and no file spells it so
 
 
@@ -82,7 +84,8 @@ def _parse_regular(reader: RowReader, lines: list[str]) -> list[Floats]:
     """Raise ValueError unless each line is one row, with a cell for every heading and no more."""
     delimiter = None if reader.table.delimiter == " " else reader.table.delimiter
     kinds = ["U1"] * reader.width  # of a column that is not read, one character is kept
-    if trailing_delimiter := len(lines[0].split(delimiter)) == reader.width + 1:
+    first_cells = _QUOTED.sub("text", lines[0]).split(delimiter)
+    if trailing_delimiter := len(first_cells) == reader.width + 1:
         kinds.append("U4")
     for column in reader.columns:
         kinds[column] = "f8"
@@ -99,7 +102,7 @@ def _with_nan_in_gaps(lines: list[str], delimiter: str) -> list[str]:
     between_lines = f"{delimiter}\n{delimiter}"
     text = delimiter + between_lines.join(lines) + delimiter
     for gap in _USUAL_GAPS:
-        if delimiter != " " or gap.strip():
+        if gap in text and (delimiter != " " or gap.strip()):
             for _ in range(2):  # two gaps in a row share a delimiter
                 text = text.replace(delimiter + gap + delimiter, delimiter + _GAP + delimiter)
     return text[1:-1].split(between_lines)

@@ -61,7 +61,9 @@ class RowReader:
         return Block([block.numbers[i] for i in kept], [block.lines[i] for i in kept], ended)
 
     def _could_be_a_row(self, line: str) -> bool:
-        return holds_numbers(line.replace("#", "").split(self.table.delimiter))
+        cells = [cell.strip() for cell in line.replace("#", "").split(self.table.delimiter)]
+        is_whole = self.table.delimiter != " " and len(cells) >= self.fewest_cells
+        return holds_numbers(cells) or (is_whole and any(map(NUMBER.fullmatch, cells)))
 
     def rows(self, block: Block) -> Iterator[Row]:
         """Yield the rows of a block that has no comments, each with a cell for every column."""
