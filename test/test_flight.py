@@ -192,6 +192,7 @@ def test_ctrl_c_leaves_a_readable_bag(tmp_path):
     assert process.returncode == 130
     assert symtrack("evaluate", tmp_path, "--out", tmp_path).returncode == 0
     assert 1 < metrics_of(tmp_path)["duration_s"] < 20
+    assert metrics_of(tmp_path)["unfinished"]
 
 
 def test_a_node_that_fails_ends_the_flight(tmp_path):
