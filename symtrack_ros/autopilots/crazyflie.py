@@ -15,13 +15,12 @@ from symtrack_ros.autopilots.link import (
     wanted_gains,
 )
 from symtrack_ros.vehicles import Multirotor
-from symtrack_ros.vehicles.base import GRAVITY
 
 Backend = Literal["cpp", "cflib"]
 FULL_THRUSTS = 0.12, 0.18, 0.2  # N per rotor, in the firmware's builds
 _FULL, _MOST = 65535, 60000  # of the thrust's range; the most that the firmware takes
 _STILL_FLYING = 2.5  # s; silence within 2 s of the last thrust locks it until it is rebooted
-_CUT_OFF = 1.9  # s of silence, just after which it stops its motors
+_REMINDER = 1.2  # s between commands that let it level itself, from 0.5 s, and never stop, at 2 s
 _MODES = {  # the PID controller, and rates on every axis
     "stabilizer.controller": 1,
     **{f"flightmode.stabMode{axis}": 0 for axis in ("Roll", "Pitch", "Yaw")},
@@ -60,6 +59,7 @@ class Crazyflie(Link):
         """`full_thrust` is the firmware's THRUST_MAX, in N per rotor."""
         self._server, self._vehicle, self._backend = server, vehicle, backend
         self._per_count, self._confirmed = full_thrust / _FULL, False
+        self._reminded_at = -math.inf
         counts = np.abs(mixing(vehicle)[:2]).max(axis=1) / self._per_count  # for 1 rad/s²
         self._per_unit = [*(0.5 * math.degrees(1.0) / counts).tolist(), _HEADING_LOOP]
 
@@ -101,9 +101,11 @@ class Crazyflie(Link):
         self._server.emergency()
         self.armed = self.listening = False
 
-    def parting_share(self, height: float) -> float:
-        """Its failsafe keeps the thrust and then cuts it, so it had better be down by then."""
-        return min(max(1.0 - 3.0 * height / (GRAVITY * _CUT_OFF**2), 0.7), 0.97)
+    def hand_over(self, thrust: float, now: float, elapsed: float) -> None:
+        """Its watchdog levels it and keeps the thrust, for as long as commands are rare."""
+        if not elapsed or now >= self._reminded_at + _REMINDER:
+            self.send([thrust, 0.0, 0.0, 0.0], now)
+            self._reminded_at = now
 
     def findings(self) -> list[Finding]:
         if not (backend := self._server.backend()):

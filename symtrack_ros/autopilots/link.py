@@ -27,6 +27,7 @@ class Sample(NamedTuple):
     attitude: Quaternion
     velocity: Vec3 | None = None  # world frame
     rate: Vec3 | None = None
+    resets: int = 0  # the source's count of the times that its estimate has stepped
 
     @staticmethod
     def of(stamp: float, columns: Sequence[float], twist: Twist, rates: bool) -> "Sample":
@@ -53,13 +54,16 @@ class Link(abc.ABC):
 
     name: str
     has_pilot = False  # whether anyone else can be flying it
+    can_land = False  # whether the autopilot has a mode that lands without us
+    supplies_odometry = False  # whether its estimate is flown on, and not a topic's
     last_words = ""  # the autopilot's latest complaint
     connected = False
     armed = False
     listening = False  # in the mode that obeys `send`
     reported_at = math.inf  # s, when the autopilot last told us those
     round_trip: float | None = None  # s
-    own: Sample | None = None  # the autopilot's latest estimate
+    own: Sample | None = None  # the autopilot's latest estimate, whose position may be NaN
+    own_at = -math.inf  # s, when that arrived
 
     @abc.abstractmethod
     def poll(self, now: float) -> list[Sample]:
@@ -85,13 +89,24 @@ class Link(abc.ABC):
     def findings(self) -> list[Finding]:
         """On the autopilot's settings."""
 
+    def ready(self, now: float) -> bool:
+        """Whether `arm` has worked, so that thrust would turn the rotors."""
+        return self.armed and self.listening
+
     def parked(self) -> bool:
         """Whether it is in some other mode that `disarm` asks for."""
         return False
 
-    def parting_share(self, height: float) -> float:
-        """Of the hover thrust, for the last command, which holds until the failsafe acts."""
-        return 1.0
+    def estimator_fault(self, now: float) -> str:
+        """Return why the autopilot's own position cannot be trusted, or "" if it can."""
+        return ""
+
+    def hand_over(self, thrust: float, now: float, elapsed: float) -> None:
+        """Leave the attitude to the autopilot. It is called at each step, first with no `elapsed`.
+
+        One that `can_land` is asked to. Until then, or in any other, `thrust` (N) holds.
+        """
+        raise SymtrackError(f"a {self.name} link has no autopilot to hand over to")
 
 
 def require_carried(autopilot: str, info: PolicyInfo) -> None:

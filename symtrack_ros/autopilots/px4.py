@@ -4,7 +4,7 @@ import struct
 from typing import Any
 
 import numpy as np
-from pymavlink.dialects.v20 import common as mavlink
+from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from symtrack_ros.autopilots.frames import attitude_from, flipped, from_ned
 from symtrack_ros.autopilots.link import (
@@ -19,12 +19,21 @@ from symtrack_ros.autopilots.mavlink import LONGEST_TIMEOUT, MavlinkLink
 
 _AXES = "ROLL", "PITCH", "YAW"
 _WORLDS = mavlink.MAV_FRAME_LOCAL_NED, mavlink.MAV_FRAME_LOCAL_FRD  # both level, with z down
+_LAND_ACTION = 4  # of COM_OBL_RC_ACT
+# Only the last of these says that something aids the estimate. The others outlast that by 5 s.
+_HEALTHY = (
+    mavlink.ESTIMATOR_ATTITUDE
+    | mavlink.ESTIMATOR_VELOCITY_VERT
+    | mavlink.ESTIMATOR_POS_HORIZ_REL
+    | mavlink.ESTIMATOR_PRED_POS_HORIZ_REL
+)
 
 
 class Px4(MavlinkLink):
     name, autopilot = "PX4", mavlink.MAV_AUTOPILOT_PX4
-    mode, mode_parameter = 6 << 16, 6
+    mode, mode_request, land_request = 6 << 16, (6,), (4, 6)  # a main mode, and a sub-mode
     streams = (mavlink.MAVLINK_MSG_ID_ODOMETRY,)
+    reports = mavlink.MAVLINK_MSG_ID_ESTIMATOR_STATUS, mavlink.MAVLINK_MSG_ID_GPS_RAW_INT
     wanted = (
         *("THR_MDL_FAC", "COM_OF_LOSS_T", "COM_OBL_RC_ACT", "MAV_FWDEXTSP"),
         *(f"MC_{axis}RATE_{term}" for axis in _AXES for term in "PK"),
@@ -39,6 +48,20 @@ class Px4(MavlinkLink):
     def estimates(self, messages: list[Any]) -> list[Sample]:
         odometry = (each for each in messages if each.get_type() == "ODOMETRY")
         return [_sample(each) for each in odometry if each.frame_id in _WORLDS]
+
+    def estimator_fault(self, now: float) -> str:
+        """PX4 goes on sending odometry without aiding, and does not check it for body rates."""
+        status = self.report(mavlink.MAVLINK_MSG_ID_ESTIMATOR_STATUS, now)
+        if not status:
+            return "it sends no ESTIMATOR_STATUS"
+        if status.flags & _HEALTHY != _HEALTHY:
+            return "it has no source of position"
+        if not status.flags & mavlink.ESTIMATOR_POS_VERT_ABS:
+            return "it has no source of height"
+        # It claims to fuse GNSS for 7 s after the last fix.
+        if status.flags & mavlink.ESTIMATOR_PRED_POS_HORIZ_ABS and not self.has_gnss_fix(now):
+            return "it has no GNSS fix"
+        return "it rejects its source of position" if status.pos_horiz_ratio > 1.0 else ""
 
     def throttle(self, share: float) -> float:
         """PX4 inverts its own idea of the curve."""
@@ -63,8 +86,9 @@ class Px4(MavlinkLink):
             ),
             self.setting(
                 "COM_OBL_RC_ACT",
-                values["COM_OBL_RC_ACT"] not in (6, 7),
-                "That stops the motors when commands stop: choose Position (0) or Land (4)",
+                values["COM_OBL_RC_ACT"] == _LAND_ACTION,
+                "When commands stop, any other action hovers, flies away or stops the motors: "
+                f"set it to {_LAND_ACTION}, which is Land",
             ),
             self.setting(
                 "MAV_FWDEXTSP", values["MAV_FWDEXTSP"] == 1, "Set it to 1, to take commands"
@@ -91,4 +115,6 @@ def _sample(message: Any) -> Sample:
         in_world = attitude.matrix() @ flipped(*velocity)
     position = from_ned(message.x, message.y, message.z)
     rate = flipped(message.rollspeed, message.pitchspeed, message.yawspeed)
-    return Sample(1e-6 * message.time_usec, position, attitude, in_world, rate)
+    return Sample(
+        1e-6 * message.time_usec, position, attitude, in_world, rate, message.reset_counter
+    )

@@ -40,6 +40,7 @@ class Bridge:
         self.link = self._open(vehicle)
         self.source = settings.source()
         if self.source:
+            self.link.supplies_odometry = False
             if node.resolve_topic_name(self.source) == node.resolve_topic_name(wire.ODOMETRY):
                 raise SymtrackError(
                     "the source cannot be `odometry`, which the supervisor publishes"

@@ -61,7 +61,7 @@ def preflight(
 
         def findings() -> list[Finding]:
             unused = bridge.findings(dict.fromkeys([wire.ODOMETRY, wire.COMMAND], 0))
-            return [*automatic_checks(link, odometer, vehicle, bridge.now()), *unused]
+            return [*automatic_checks(link, odometer, policy.info, bridge.now()), *unused]
 
         listen(LEAST_TIME)
         if configure and isinstance(link, Crazyflie):

@@ -20,7 +20,7 @@ from symtrack_ros.nodes.bridge import Bridge
 from symtrack_ros.nodes.parameters import SupervisorParameters
 from symtrack_ros.nodes.runtime import ERROR, OK, WARN, Status
 from symtrack_ros.safety import supervisor
-from symtrack_ros.safety.phases import FLYING, Phase
+from symtrack_ros.safety.phases import FLYING, LET_GO, Phase
 
 _EXPECTED = dict.fromkeys([wire.ODOMETRY, wire.COMMAND, wire.REFERENCE], 1)  # publishers
 _GOAL_PERIOD = 0.045  # s between the points of its own reference that it publishes
@@ -94,7 +94,7 @@ class Supervisor(runtime.Process, Node):
 
     def _on_reference(self, half: Any) -> None:
         if (piece := self._inbox.add(half)) and self._inbox.frame == messages.WORLD_FRAME:
-            self._logic.add_reference(*piece, self._bridge.now())
+            self._logic.add_reference(*piece)
 
     def _on_command(self, message: JointState) -> None:
         command = wire.command_or_nan(message, self._channels)
@@ -115,7 +115,7 @@ class Supervisor(runtime.Process, Node):
                 self._goals.publish(piece)
                 self._goal_at = step[0]
         logic = self._logic
-        showing = logic.phase, len(logic.faults), logic.arbiter.failure, logic.joining
+        showing = logic.phase, len(logic.faults), logic.arbiter.failure, logic.guidance.joining
         if showing != self._shown or now > self._stamp + 0.5:
             status = self._status(checked=False)
             self._states.publish(
@@ -127,7 +127,7 @@ class Supervisor(runtime.Process, Node):
 
     def _status(self, checked: bool = True) -> Status:
         logic, (state, detail) = self._logic, self._logic.phase.value
-        detail = "joining" if logic.joining else detail
+        detail = "joining" if logic.guidance.joining else detail
         by_policy = logic.phase is Phase.TRACKING and not logic.arbiter.failure
         details: dict[str, object] = {
             "state": state,
@@ -148,18 +148,21 @@ class Supervisor(runtime.Process, Node):
         return ERROR if logic.phase is Phase.STOPPED else level, summary, details
 
     def close(self, executor: Any) -> None:
-        """Asked to end, it lands first. After an error it stops commanding at once."""
+        """Asked to end, it lands first. After an error it hands over at once."""
         logic, self._closing = self._logic, True
         if sys.exc_info()[0]:
+            if logic.phase in FLYING:
+                logic.hand_over(self._bridge.now())
             return
         logic.land(self._bridge.now())
         aloft_at = self._bridge.now()
         while (
-            logic.phase not in (Phase.DISARMED, Phase.RELEASED)
+            logic.phase not in LET_GO | {Phase.DISARMED}
             and self._bridge.now() < aloft_at + _LAST_WORDS
         ):
             executor.spin_once(timeout_sec=0.1)
-            aloft_at = self._bridge.now() if logic.phase in FLYING else aloft_at
+            if logic.phase in FLYING or logic.phase is Phase.SINKING:
+                aloft_at = self._bridge.now()
 
 
 def main() -> int:

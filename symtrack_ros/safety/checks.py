@@ -5,21 +5,25 @@ import math
 import statistics
 
 from symtrack_ros.autopilots.link import Finding, Link
+from symtrack_ros.control.metadata import PolicyInfo
 from symtrack_ros.geometry import UP
 from symtrack_ros.safety.odometry import STALE, Odometer
 from symtrack_ros.safety.settings import Safeguards
-from symtrack_ros.vehicles import Vehicle
 
 WINDOW = 1.0  # s of odometry that is judged
 LEAST_RATE, LEAST_POSE_RATE = 28.0, 48.0  # Hz; with only poses, rates must be derived from them
 _MOST_TILT = math.radians(12.0)
 
 
-def automatic_checks(link: Link, odometer: Odometer, vehicle: Vehicle, now: float) -> list[Finding]:
-    findings = link.findings()
+def automatic_checks(link: Link, odometer: Odometer, info: PolicyInfo, now: float) -> list[Finding]:
+    findings, vehicle = link.findings(), info.vehicle
     if link.armed:
         mend = "Land and disarm it: a vehicle that is already armed is never taken over"
         findings.append(Finding("autopilot", False, "armed", mend))
+    if link.supplies_odometry:
+        fault = link.estimator_fault(now)
+        mend = "Give the autopilot GNSS or vision and let it settle; or fly on a pose topic"
+        findings.append(Finding("autopilot's estimator", not fault, fault or "aided", mend))
     recent = [each for each in odometer.arrivals if each.time > now - WINDOW]
     if not (recent and odometer.state):
         seen = (
@@ -35,7 +39,7 @@ def automatic_checks(link: Link, odometer: Odometer, vehicle: Vehicle, now: floa
     least = LEAST_POSE_RATE if odometer.velocity.derived or odometer.rate.derived else LEAST_RATE
     least = min(least, 0.9 * vehicle.control_rate)
     latency = (link.round_trip or 0.0) + statistics.median(each.lateness for each in recent)
-    speed = math.dist(recent[0].position, recent[-1].position) / WINDOW
+    speed = math.dist(recent[0].state.position, recent[-1].state.position) / WINDOW
     most_latency = max(1.5 * vehicle.delay, 0.015)
     findings += [
         Finding(
@@ -53,7 +57,7 @@ def automatic_checks(link: Link, odometer: Odometer, vehicle: Vehicle, now: floa
         ),
         Finding(
             "odometry is live",
-            recent[0].position != recent[-1].position,
+            recent[0].state.position != recent[-1].state.position,
             f"it moved {1e3 * speed * WINDOW:.1g} mm",
             "A position that never changes at all is frozen: check that the body is being tracked",
         ),

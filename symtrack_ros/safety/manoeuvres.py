@@ -11,6 +11,7 @@ from symtrack_ros.planning.glides import glides
 from symtrack_ros.planning.limits import Body, Envelope
 from symtrack_ros.planning.schedule import Schedule
 from symtrack_ros.vehicles import Vehicle
+from symtrack_ros.vehicles.base import GRAVITY
 from symtrack_ros.vehicles.state import State
 
 CLIMB, DESCENT, TOUCHDOWN = 0.5, 0.8, 0.3  # m/s
@@ -88,8 +89,10 @@ class Manoeuvres:
 
     def take_off(self, state: State, height: float, now: float) -> Manoeuvre:
         motion, speed = self.motion_of([state.columns()]), min(CLIMB, height / (1.2 * _EASING))
-        motion[1:] = 0.0
-        motion[1, 2] = 0.4 * speed  # a brisk start, as a vehicle that lingers slides and tips
+        # On a slope it is tilted and may be sliding. A reference that began at rest would jerk it.
+        up = state.attitude.matrix().z
+        motion[2, :2] = GRAVITY * up.x / up.z, GRAVITY * up.y / up.z
+        motion[1, 2:] = 0.4 * speed, 0.0  # a brisk start, as a vehicle that lingers slides and tips
         legs = (speed, height / speed - 1.2 * _EASING), (0.0, _EASING)
         return self._vertical(glides(motion, np.array([_EASING]), speed), legs, now)
 

@@ -14,10 +14,15 @@ class Phase(enum.Enum):
     HOLDING = "hold", ""
     TRACKING = "track", ""
     DESCENDING = "land", ""
+    TOUCHING_DOWN = "land", "touching down"
     DISARMING = "land", "disarming"
+    HANDED_OVER = "released", "the autopilot is landing it"
+    SINKING = "released", "sinking without odometry"
     RELEASED = "released", ""
     STOPPED = "emergency_stop", ""
 
 
-FLYING = Phase.CLIMBING, Phase.HOLDING, Phase.TRACKING, Phase.DESCENDING
-COMMANDING = *FLYING, Phase.READY, Phase.SPINNING_UP
+LANDING = frozenset({Phase.DESCENDING, Phase.TOUCHING_DOWN})
+FLYING = LANDING | {Phase.CLIMBING, Phase.HOLDING, Phase.TRACKING}
+COMMANDING = FLYING | {Phase.READY, Phase.SPINNING_UP}
+LET_GO = frozenset({Phase.HANDED_OVER, Phase.RELEASED})  # it sends no setpoints

@@ -30,7 +30,7 @@ class BulletVehicle:
     ) -> None:
         self._substeps = math.ceil(vehicle.period / longest_step - 1e-9)
         start, period = vehicle.confine(start), vehicle.period / self._substeps
-        self._drive, self._wind = drive_of(vehicle, action, period, start), wind
+        self._drive, self.wind = drive_of(vehicle, action, period, start), wind
         self.command = self._drive.rest_command
 
         # Bullet's origin is on the floor below the start, however far away the world's is.
@@ -85,16 +85,27 @@ class BulletVehicle:
             self._state = self._read()
         return self._state
 
-    def set_down(self, idle: Scalars) -> None:
-        """Stand it where it is, with its actuators at rest, on a floor that moves to meet it."""
-        clearance = -pybullet.getClosestPoints(
+    def set_down(self, idle: Scalars) -> float:
+        """Stand it where it is, with its actuators at rest, on a floor that moves to meet it.
+
+        Return the height of its centre of mass above that floor.
+        """
+        position, attitude, _, _ = self._state
+        self.move_floor(position, attitude)
+        (nearest, *_) = pybullet.getClosestPoints(
             self._body, self._floor, 1.0, physicsClientId=self._client
-        )[0][8]
-        pybullet.resetBasePositionAndOrientation(
-            self._floor, (0, 0, -clearance), (0, 0, 0, 1), self._client
         )
+        clearance = -nearest[8]
+        self.move_floor(position - attitude.matrix().z * clearance, attitude)
         for _ in range(200):
             self._drive.push(self._state, idle)
+        return clearance
+
+    def move_floor(self, point: Vec3, attitude: Quaternion) -> None:
+        """Make the floor the plane through `point` whose normal is the attitude's z axis."""
+        pybullet.resetBasePositionAndOrientation(
+            self._floor, point - self._origin, attitude, self._client
+        )
 
     def touches_ground(self) -> bool:
         points = pybullet.getContactPoints(self._body, physicsClientId=self._client)
@@ -102,7 +113,7 @@ class BulletVehicle:
 
     def _push(self, state: State, command: Scalars) -> None:
         axes, centre = state.attitude.matrix(), state.position - self._origin
-        through_air = state._replace(velocity=state.velocity - self._wind)
+        through_air = state._replace(velocity=state.velocity - self.wind)
         forces, torque = self._drive.push(through_air, command)
         frame, client = pybullet.WORLD_FRAME, self._client
         for force, arm in forces:

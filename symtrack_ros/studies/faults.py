@@ -4,7 +4,7 @@ import functools
 import math
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,14 @@ from symtrack_ros.files import make_writable_folder, replacing, replacing_togeth
 from symtrack_ros.geometry import UP, ZERO, Quaternion, Vec3
 from symtrack_ros.planning.mission import Mission
 from symtrack_ros.planning.planner import plan_mission
-from symtrack_ros.safety.phases import FLYING, Phase
+from symtrack_ros.safety.manoeuvres import TOUCHDOWN
+from symtrack_ros.safety.phases import Phase
 from symtrack_ros.safety.settings import Safeguards
-from symtrack_ros.simulation.standins.airframe import Airframe
-from symtrack_ros.studies.injections import FAULTS, FROM_THE_START
+from symtrack_ros.simulation.standins.airframe import Airframe, Ground
+from symtrack_ros.simulation.standins.mavlink import MavlinkCopter
+from symtrack_ros.studies.injections import FAULTS, Fault
 from symtrack_ros.studies.jobs import require_unused
-from symtrack_ros.studies.rig import MULTIROTOR_AUTOPILOTS, Rig, connected
+from symtrack_ros.studies.rig import Rig, connected
 from symtrack_ros.studies.workers import run_in_processes
 from symtrack_ros.vehicles import Multirotor
 from symtrack_ros.vehicles.state import State
@@ -35,76 +37,75 @@ OUTCOMES = {
     "handed over": "tab:purple",
     "never flew": "tab:gray",
     "dropped": "tab:orange",  # a Crazyflie that nobody could control any more
+    "still armed": "tab:brown",
+    "cut in the air": "black",
     "crashed": "tab:red",
 }
+MOST_SLOPE = math.radians(10.0)  # of the pad and of the landing site
+LANDING_LEVELS = -0.75, 0.4  # m above the pad
+MOST_IMBALANCE = 0.04  # of the arm's length, from the rotors' centre to the centre of mass
+_REGAINING = 0.5  # s after a fault has lifted, before which control is not yet possible
 _SAFEGUARDS = Safeguards(fence_min=(-3, -3, -1), fence_max=(3, 3, 3), hold_time=1.0)
 _policy = functools.cache(load_policy)
 
 
+def _sideways(rng: np.random.Generator, most: float) -> Vec3:
+    angle = rng.uniform(0.0, math.tau)
+    return Vec3(math.cos(angle), math.sin(angle), 0.0) * rng.uniform(0.0, most)
+
+
+def off_centre(vehicle: Multirotor, offset: Vec3) -> Multirotor:
+    """Return the vehicle with its centre of mass moved by `offset` (m)."""
+    rotors = [
+        rotor.model_copy(update={"position": Vec3(*rotor.position) - offset})
+        for rotor in vehicle.rotors
+    ]
+    return vehicle.model_copy(update={"rotors": rotors})
+
+
 def rig_for(name: str, autopilot: str, rng: np.random.Generator) -> Rig:
-    """A vehicle that is not quite the one in its file, in some wind, with a random mission."""
+    """A vehicle that is not quite its file, on uneven ground and in wind, with a random mission."""
     vehicle = _policy(name).info.vehicle
     assert isinstance(vehicle, Multirotor)
     keys = "mass", "inertia", "motor_time_constant", "delay"
-    true = {
+    changes = {
         key: (np.array(getattr(vehicle, key)) * rng.uniform(0.85, 1.15)).tolist() for key in keys
     }
-    start = State(ZERO, Quaternion.exp(UP * rng.uniform(-math.pi, math.pi)), ZERO, ZERO)
+    arm = max(math.hypot(*rotor.position[:2]) for rotor in vehicle.rotors)
+    true = off_centre(vehicle.model_copy(update=changes), _sideways(rng, MOST_IMBALANCE * arm))
+    heading, pad = rng.uniform(-math.pi, math.pi), Quaternion.exp(_sideways(rng, MOST_SLOPE))
+    start = State(ZERO, pad * Quaternion.exp(UP * heading), ZERO, ZERO)
     wind = Vec3(rng.normal(0, 0.7), rng.normal(0, 0.7), 0.0)
-    airframe = Airframe(vehicle.model_copy(update=true), start, wind, seed=int(rng.integers(2**31)))
-    gates = rng.uniform([-1.5, -1.5, 0.6], [1.5, 1.5, 1.6], (3, 3)).tolist()
-    heading = 2.0 * math.atan2(start.attitude.z, start.attitude.w)
+    airframe = Airframe(true, start, wind, seed=int(rng.integers(2**31)))
+    slope = Quaternion.exp(_sideways(rng, MOST_SLOPE))
+    airframe.landing_site = Ground(level := rng.uniform(*LANDING_LEVELS), slope)
+    lowest = max(level, 0.0) + 0.6
+    gates = rng.uniform([-1.5, -1.5, lowest], [1.5, 1.5, lowest + 1.0], (3, 3)).tolist()
     waypoints = [{"position": [0, 0, 1], "yaw": heading}, *gates[:2]]
     waypoints.append({"position": gates[2], "yaw": heading + rng.normal()})
     mission = Mission.model_validate({"waypoints": waypoints, "max_speed": rng.uniform(1.0, 2.5)})
     standin, link = connected(autopilot, airframe, vehicle, ("cpp", "cflib")[rng.integers(2)])
+    if isinstance(standin, MavlinkCopter):
+        standin.estimator.source = ("vision", "gnss")[rng.integers(2)]
+        link.supplies_odometry = rng.random() < 0.7
     return Rig(standin, link, _policy(name), plan_mission(mission, vehicle), _SAFEGUARDS)
 
 
-def flight(policies: Sequence[str], fault: str, seed: int) -> dict[str, Any]:
-    rng = np.random.default_rng([seed, zlib.crc32(fault.encode())])
-    autopilots = MULTIROTOR_AUTOPILOTS[: 2 if fault == "pilot takes over" else 3]
-    autopilot, policy = (
-        autopilots[seed % len(autopilots)],
-        policies[seed // len(autopilots) % len(policies)],
-    )
+def flight(policies: Sequence[str], name: str, seed: int) -> dict[str, Any]:
+    """Fly one fault. Successive seeds go through its autopilots, and then through the policies."""
+    fault, rng = FAULTS[name], np.random.default_rng([seed, zlib.crc32(name.encode())])
+    turn, index = divmod(seed, len(fault.autopilots))
+    autopilot, policy = fault.autopilots[index], policies[turn % len(policies)]
     rig = rig_for(policy, autopilot, rng)
+    if fault.source != "any":
+        rig.link.supplies_odometry = fault.source == "autopilot"
+    refusal, finished = _operate(rig, fault, rng)
     supervisor, airframe = rig.supervisor, rig.airframe
-    if fault in FROM_THE_START:
-        FAULTS[fault](rig, rng)
-    refusal = rig.launch()
-    if not refusal:
-        rig.run(
-            rng.uniform(0.1, 0.8) * rig.plan.duration,
-            lambda: supervisor.phase is not Phase.TRACKING,
-        )
-    if fault not in FROM_THE_START:
-        FAULTS[fault](rig, rng)
-
-    def in_charge() -> bool:
-        return rig.supervisor_alive and supervisor.phase in FLYING
-
-    def over() -> bool:
-        return rig.now > rig.started_at + rig.plan.duration
-
-    rig.run(60.0, lambda: over() or not (in_charge() and supervisor.phase is Phase.TRACKING))
-    if finished := over() and in_charge() and supervisor.phase is Phase.TRACKING:
-        supervisor.land(rig.now)
-    rig.run(40.0, lambda: not in_charge())
-    handed_over = not rig.supervisor_alive or supervisor.phase is Phase.RELEASED
-    rig.run(4.0 if handed_over else 0.7)
-
-    if airframe.crashed or in_charge() or not (handed_over or airframe.landed):
-        outcome = "dropped" if handed_over and autopilot == "crazyflie" else "crashed"
-    elif handed_over or not airframe.flew:
-        outcome = "handed over" if handed_over else "never flew"
-    elif finished:
-        outcome = "completed by fallback" if supervisor.arbiter.failure else "completed"
-    else:
-        outcome = "landed early"
+    outcome = _outcome(rig, finished)
     airframe.close()
     return {
-        **{"variant": fault, "seed": seed, "policy": policy, "autopilot": autopilot},
+        **{"variant": name, "seed": seed, "policy": policy, "autopilot": autopilot},
+        "odometry": "autopilot" if rig.link.supplies_odometry else "pose",
         "outcome": outcome,
         "reason": supervisor.fault or supervisor.arbiter.failure or refusal,
         "invalid_commands": rig.standin.invalid_setpoints,
@@ -112,6 +113,56 @@ def flight(policies: Sequence[str], fault: str, seed: int) -> dict[str, Any]:
         "tilt_max_rad": airframe.most_tilt,
         "touchdown_speed_m_s": airframe.touchdown_speed,
     }
+
+
+def _operate(rig: Rig, fault: Fault, rng: np.random.Generator) -> tuple[str, bool]:
+    """Fly until the motors have stopped. Return any refusal, and whether the mission was flown."""
+    supervisor, airframe, refusal, finished = rig.supervisor, rig.airframe, "", False
+
+    def inject(when: str, after: float = 0.0, until: Callable[[], bool] = bool) -> None:
+        if fault.when == when:
+            rig.run(after, until)
+            fault.inject(rig, rng)
+
+    def tracking() -> bool:
+        return rig.supervisor_alive and supervisor.phase is Phase.TRACKING
+
+    inject("start")
+    if not (refusal := rig.begin_takeoff()):
+        inject("takeoff", rng.uniform(0.5, 2.0))
+        refusal = rig.begin_mission()
+    if not refusal:
+        inject("mission", rng.uniform(0.1, 0.8) * rig.plan.duration, lambda: not tracking())
+        rig.run(60.0, lambda: not tracking() or rig.now > rig.started_at + rig.plan.duration)
+        if finished := tracking():
+            supervisor.land(rig.now)
+            inject("landing", rng.uniform(0.2, 1.4) * airframe.height / TOUCHDOWN + 0.5)
+    if supervisor.phase in (Phase.READY, Phase.HOLDING):
+        rig.run(3.0)
+        supervisor.land(rig.now)
+    rig.run(3.0, lambda: not rig.standin.armed)
+    rig.run(40.0, lambda: not rig.standin.armed or airframe.crashed or rig.standin.is_piloted)
+    rig.run(1.0 if airframe.aloft else 0.1)
+    return refusal, finished
+
+
+def _outcome(rig: Rig, finished: bool) -> str:
+    airframe, standin = rig.airframe, rig.standin
+    if airframe.crashed or standin.cut_in_the_air:
+        # PX4 and ArduPilot can always land by themselves. A Crazyflie cannot.
+        blind = min(airframe.crashed_at, rig.now) < rig.blind_until + _REGAINING
+        if standin.cut_in_the_air and rig.supervisor_alive:
+            return "cut in the air"
+        return "dropped" if blind and not rig.link.can_land else "crashed"
+    if standin.armed and not standin.is_piloted:
+        return "still armed"
+    if standin.failsafe or (standin.is_piloted and standin.armed):
+        return "handed over"
+    if not airframe.flew:
+        return "never flew"
+    if not finished:
+        return "landed early"
+    return "completed by fallback" if rig.supervisor.arbiter.failure else "completed"
 
 
 def study(task: str | None, seeds: int, out: Path, variants: Sequence[str] | None = None) -> str:

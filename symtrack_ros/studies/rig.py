@@ -86,6 +86,7 @@ class Rig:
         self.planner_alive = self.supervisor_alive = True
         self.plan, self.started_at, self._published_to = plan, np.inf, np.inf
         self._steps = 0
+        self.blind_until = -np.inf  # s, while a fault leaves no way to know the vehicle's state
         self.supervisor.on_send = lambda stamp, command: self._controller.sent_instead(command)
         self.errors: list[float] = []  # m, true, at each step of tracking
 
@@ -99,8 +100,9 @@ class Rig:
         if not self.supervisor_alive:
             return
         now, supervisor, samples = self.now, self.supervisor, self.link.poll(self.now)
-        if isinstance(self.standin, CrazyflieStandIn) and self._steps % round(0.01 / STEP) == 0:
-            samples = [Sample(now + 1.8e9, *self.airframe.measured()[:2])]
+        if not self.link.supplies_odometry:  # motion capture's poses, at 100 Hz
+            due = self._steps % round(0.01 / STEP) == 0
+            samples = [Sample(now + 1.8e9, *self.airframe.measured()[:2])] if due else []
         for sample in self.sensing(samples):
             supervisor.measure(sample, now)
         if step := supervisor.tick(now):
@@ -112,7 +114,7 @@ class Rig:
             times = self._published_to + 0.01 * np.arange(20)
             rows = self.plan.sample(times - self.started_at).tolist()
             self._schedule.add(times.tolist(), rows)
-            self.supervisor.add_reference(times.tolist(), rows, self.now)
+            self.supervisor.add_reference(times.tolist(), rows)
             self._published_to += 0.2
 
     def _control(self, stamp: float, state: State) -> None:
@@ -153,17 +155,25 @@ class Rig:
         self.plan, self.started_at = make(self.plan, switch - self.started_at), switch
         self._published_to = switch
 
-    def launch(self) -> str:
-        """What an operator does, from the checks to the mission. Return what went wrong."""
-        supervisor = self.supervisor
+    def begin_takeoff(self) -> str:
+        """Check, arm and spin up, as an operator would. Return what went wrong."""
         self.run(1.1)
-        for ask, phase in (
-            (supervisor.arm, Phase.READY),
-            (supervisor.take_off, Phase.HOLDING),
-            (lambda now: self.start_mission(), Phase.TRACKING),
-        ):
-            if refusal := ask(self.now):
-                return refusal
-            if not self.reach(phase, 30.0) or supervisor.fault:
-                return supervisor.fault or f"it never reached {phase.name}"
-        return ""
+        arm, take_off = self.supervisor.arm, self.supervisor.take_off
+        return self._ask(arm, Phase.READY) or self._ask(take_off, Phase.SPINNING_UP)
+
+    def begin_mission(self) -> str:
+        """Let the take-off end, and start the mission. Return what went wrong."""
+        return self._await(Phase.HOLDING) or self._ask(
+            lambda now: self.start_mission(), Phase.TRACKING
+        )
+
+    def launch(self) -> str:
+        return self.begin_takeoff() or self.begin_mission()
+
+    def _ask(self, request: Callable[[float], str], phase: Phase) -> str:
+        return request(self.now) or self._await(phase)
+
+    def _await(self, phase: Phase) -> str:
+        if self.reach(phase, 30.0) or self.supervisor.fault:
+            return self.supervisor.fault
+        return f"it never reached {phase.name}"

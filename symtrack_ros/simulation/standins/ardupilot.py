@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from pymavlink.dialects.v20 import common as mavlink
+from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from symtrack_ros.geometry.scalar import dot
 from symtrack_ros.simulation.standins.airframe import STEP, Airframe
@@ -21,12 +21,13 @@ from symtrack_ros.simulation.standins.mavlink import (
 from symtrack_ros.vehicles import Multirotor
 
 _AXES = ("RLL", "R"), ("PIT", "P"), ("YAW", "Y")
-_ANGLE_GAIN = 4.5  # 1/s, on the error from the attitude that the commanded rates add up to
 _SPOOLING = 0.5  # s
+_VISION_TIMEOUT = 0.3  # s without data, after which it calls that sensor unhealthy
 
 
 class ArduPilotStandIn(MavlinkCopter):
     kind, piloted = mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA, "loiter"
+    coasts_for = 7.0
 
     def __init__(self, airframe: Airframe, described: Multirotor) -> None:
         super().__init__(airframe, described)
@@ -40,6 +41,9 @@ class ArduPilotStandIn(MavlinkCopter):
             **{"GUID_OPTIONS": 8, "GUID_TIMEOUT": 0.3, "ATC_ANGLE_BOOST": 0, "ATC_RATE_FF_ENAB": 1},
             **{"MOT_THST_EXPO": CURVE, "MOT_SPIN_MIN": least, "MOT_SPIN_MAX": 0.95},
             **{"ATC_ACCEL_R_MAX": 0, "ATC_ACCEL_P_MAX": 0, "ATC_ACCEL_Y_MAX": 27000},
+            **{"FS_GCS_ENABLE": 5, "FS_GCS_TIMEOUT": 1.0, "MAV_GCS_SYSID": 1, "FS_OPTIONS": 16},
+            **{f"ATC_ANG_{axis}_P": 4.5 for axis, _ in _AXES},
+            "EK3_SRC1_POSXY": 6,
         }
         span = self._motor(1.0) - self._motor(0.0)
         for (axis, _), gain in zip(_AXES, self.tuned(mix, span), strict=True):
@@ -52,6 +56,7 @@ class ArduPilotStandIn(MavlinkCopter):
         )
 
     def send_parameter(self, name: str) -> None:
+        self.parameters["EK3_SRC1_POSXY"] = 3 if self.estimator.source == "gnss" else 6
         value = self.parameters[name]  # an integer is cast, and not copied byte for byte
         kind = (
             mavlink.MAV_PARAM_TYPE_INT32
@@ -69,17 +74,33 @@ class ArduPilotStandIn(MavlinkCopter):
             self.setpoint, self.setpoint_at = (*rates, message.thrust), self.airframe.time
 
     def stream(self, number: int) -> None:
-        state, stamp = self.airframe.measured(), round(1e3 * (BOOTED + self.airframe.time))
-        if number == mavlink.MAVLINK_MSG_ID_LOCAL_POSITION_NED:
+        state, stamp = self.estimator.state(), round(1e3 * (BOOTED + self.airframe.time))
+        if number == mavlink.MAVLINK_MSG_ID_LOCAL_POSITION_NED and self.has_position:
             place, speed = north_east_down(state.position), north_east_down(state.velocity)
             self.mav.local_position_ned_send(stamp, *place, *speed)
         elif number == mavlink.MAVLINK_MSG_ID_ATTITUDE_QUATERNION:
             x, y, z = state.rate
             self.mav.attitude_quaternion_send(stamp, *wxyz(state.attitude), x, -y, -z)
+        elif number == mavlink.MAVLINK_MSG_ID_EKF_STATUS_REPORT:
+            flags = mavlink.EKF_ATTITUDE | mavlink.EKF_VELOCITY_VERT | mavlink.EKF_POS_VERT_ABS
+            placed = mavlink.EKF_VELOCITY_HORIZ | mavlink.EKF_POS_HORIZ_REL
+            flags |= placed if self.has_position else mavlink.EKF_CONST_POS_MODE
+            self.mav.ekf_status_report_send(flags, *[0.1] * 5)
+        elif number == mavlink.MAVLINK_MSG_ID_SYS_STATUS:
+            vision = mavlink.MAV_SYS_STATUS_SENSOR_VISION_POSITION
+            healthy = vision if self.estimator.unaided_for < _VISION_TIMEOUT else 0
+            self.mav.sys_status_send(vision, vision, healthy, *[0] * 10)
+
+    def _ground_station_is_lost(self) -> bool:
+        heard_at = self.heartbeats.get(round(self.parameters["MAV_GCS_SYSID"]), math.inf)
+        silent = self.airframe.time > heard_at + self.parameters["FS_GCS_TIMEOUT"]
+        return silent and self.parameters["FS_GCS_ENABLE"] == 5
 
     def _demand(self) -> tuple[float, float, float, float]:
+        if self.armed and self.mode == "guided" and self._ground_station_is_lost():
+            self.mode, self.failsafe = "land", True
         if self.mode != "guided":
-            return self.steadying(-SINKING * (self.mode == "land"), True)
+            return self.steadying(-SINKING * (self.mode == "land"), self.has_position)
         if self.airframe.time > self.setpoint_at + self.parameters["GUID_TIMEOUT"]:
             self.failsafe |= not self.airframe.landed
             return (0.0, 0.0, 0.0, 0.0) if self.landed_for else self.steadying(0.0, False)
@@ -112,7 +133,8 @@ class ArduPilotStandIn(MavlinkCopter):
             self._shaped[index] += min(max(rates[index] - self._shaped[index], -most), most)
             self._behind[index] += (self._shaped[index] - measured) * STEP
             wanted = self._shaped[index] * self.parameters["ATC_RATE_FF_ENAB"]
-            wanted += _ANGLE_GAIN * self._behind[index]
+            # It also steers towards the attitude that the commanded rates add up to.
+            wanted += self.parameters[f"ATC_ANG_{axis}_P"] * self._behind[index]
             p = self.parameters[f"ATC_RAT_{axis}_P"]
             # I and D are in the stock proportions.
             gains = (p, 0.1 * p, 0.0) if axis == "YAW" else (p, p, p * 0.0036 / 0.135)

@@ -12,6 +12,7 @@ from symtrack_ros.vehicles import Multirotor
 from symtrack_ros.vehicles.rotors import Model
 
 SINKING = 0.5  # m/s, in a landing of its own
+_CUT_THRUST, _CUT_TIME = 0.25, 0.1  # of the weight; s. No controller asks for under 0.3 of it
 
 
 class Pid:
@@ -40,6 +41,7 @@ class Copter(abc.ABC):
         self.setpoint, self.setpoint_at = (0.0, 0.0, 0.0, 0.0), -math.inf
         self.invalid_setpoints = 0
         self.failsafe = False  # whether it has ever had to fly by itself
+        self.cut_in_the_air, self._powered_at = False, 0.0
         self.hover_share = described.weight / (described.max_thrust * len(described.rotors))
         self._climb = Pid()
         # In FRD: the left rolls right, the front pitches up, and anticlockwise yaws right.
@@ -55,12 +57,20 @@ class Copter(abc.ABC):
             ]
         ).T
 
+    @property
+    def is_piloted(self) -> bool:
+        return False
+
     @abc.abstractmethod
     def thrusts(self) -> Sequence[float]:
         """One step of the firmware: what each rotor is asked for, in N."""
 
     def step(self) -> None:
-        self.airframe.step(self.thrusts())
+        airframe, thrusts = self.airframe, self.thrusts()
+        airframe.step(thrusts)
+        if not airframe.aloft or sum(thrusts) > _CUT_THRUST * self.described.weight:
+            self._powered_at = airframe.time
+        self.cut_in_the_air |= airframe.time > self._powered_at + _CUT_TIME
 
     def tuned(self, mix: np.ndarray, newtons: float) -> list[float]:
         """P gains, per rad/s, that give the vehicle file's rate loop through this mixer."""

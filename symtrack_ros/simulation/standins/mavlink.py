@@ -4,11 +4,12 @@ import abc
 import math
 from typing import Any
 
-from pymavlink.dialects.v20 import common as mavlink
+from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from symtrack_ros.geometry import Mat3, Quaternion, Vec3
 from symtrack_ros.simulation.standins.airframe import Airframe
 from symtrack_ros.simulation.standins.copter import Copter
+from symtrack_ros.simulation.standins.estimator import Estimator
 from symtrack_ros.vehicles import Multirotor
 
 BOOTED = 37.0  # s before the start
@@ -42,6 +43,7 @@ class MavlinkCopter(Copter):
     kind: int
     modes: dict[str, int]  # as in the heartbeat
     piloted: str
+    coasts_for: float  # s of dead reckoning, after which it has no position to brake by
     answers_polls = True  # for its heartbeat
 
     def __init__(self, airframe: Airframe, described: Multirotor) -> None:
@@ -51,6 +53,16 @@ class MavlinkCopter(Copter):
         self.mode, self.intervals = self.piloted, {mavlink.MAVLINK_MSG_ID_HEARTBEAT: 1.0}
         self._next: dict[int, float] = {}
         self.landed_for = 0.0  # s for which its detector has found it on the ground
+        self.estimator = Estimator(airframe)
+        self.heartbeats: dict[int, float] = {}  # when each system's latest arrived
+
+    @property
+    def is_piloted(self) -> bool:
+        return self.mode == self.piloted
+
+    @property
+    def has_position(self) -> bool:
+        return self.estimator.unaided_for < self.coasts_for
 
     def write(self, data: bytes) -> None:
         self.outbox.append(data)
@@ -83,6 +95,8 @@ class MavlinkCopter(Copter):
                     sound = math.hypot(*rates) <= 8.01 and 0.0 <= message.thrust <= 1.0
                     self.invalid_setpoints += not sound
                     self.airframe.post(message)
+                case "HEARTBEAT":
+                    self.heartbeats[message.get_srcSystem()] = self.airframe.time
                 case "COMMAND_LONG":
                     self.mav.command_ack_send(message.command, 0 if self._obey(message) else 1)
                 case "PARAM_REQUEST_READ" if message.param_id in self.parameters:
@@ -98,6 +112,7 @@ class MavlinkCopter(Copter):
                 self.intervals[round(message.param1)] = 1e-6 * message.param2
             case mavlink.MAV_CMD_DO_SET_MODE if mode := self.mode_asked(message):
                 self.mode = mode
+                self.failsafe |= mode == "land" and self.airframe.aloft
             case mavlink.MAV_CMD_COMPONENT_ARM_DISARM if message.param1 == 1:
                 if refusal := self.arming_refusal():
                     self.mav.statustext_send(mavlink.MAV_SEVERITY_CRITICAL, refusal.encode())
@@ -122,6 +137,9 @@ class MavlinkCopter(Copter):
             self._next[number] = due + interval if now < due + interval else now + interval
             if number == mavlink.MAVLINK_MSG_ID_HEARTBEAT:
                 self._heartbeat()
+            elif number == mavlink.MAVLINK_MSG_ID_GPS_RAW_INT:
+                fixed = self.estimator.source == "gnss" and not self.estimator.unaided_for
+                self.mav.gps_raw_int_send(0, 3 if fixed else 1, *[0] * 8)
             else:
                 self.stream(number)
 

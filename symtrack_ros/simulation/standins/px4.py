@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from pymavlink.dialects.v20 import common as mavlink
+from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from symtrack_ros.geometry.scalar import dot
 from symtrack_ros.simulation.standins.airframe import STEP, Airframe
@@ -22,10 +22,12 @@ from symtrack_ros.vehicles import Multirotor
 
 _AXES = "ROLL", "PITCH", "YAW"
 _INTEGERS = "COM_OBL_RC_ACT", "MAV_FWDEXTSP"
+_FUSION_TIMEOUTS = {"vision": 0.4, "gnss": 7.0}  # s without data, for which it claims to be aided
 
 
 class Px4StandIn(MavlinkCopter):
     kind, piloted = mavlink.MAV_AUTOPILOT_PX4, "position"
+    coasts_for = 5.0
 
     def __init__(self, airframe: Airframe, described: Multirotor) -> None:
         super().__init__(airframe, described)
@@ -76,9 +78,25 @@ class Px4StandIn(MavlinkCopter):
                 self.setpoint = *rates, message.thrust
 
     def stream(self, number: int) -> None:
-        if number != mavlink.MAVLINK_MSG_ID_ODOMETRY:
-            return
-        state = self.airframe.measured()
+        if number == mavlink.MAVLINK_MSG_ID_ODOMETRY:
+            self._send_odometry()
+        elif number == mavlink.MAVLINK_MSG_ID_ESTIMATOR_STATUS:
+            self._send_estimator_status()
+
+    def _send_estimator_status(self) -> None:
+        flags = mavlink.ESTIMATOR_ATTITUDE | mavlink.ESTIMATOR_VELOCITY_VERT
+        flags |= mavlink.ESTIMATOR_POS_VERT_ABS
+        if self.has_position:
+            flags |= mavlink.ESTIMATOR_VELOCITY_HORIZ | mavlink.ESTIMATOR_POS_HORIZ_REL
+        if self.estimator.unaided_for < _FUSION_TIMEOUTS[self.estimator.source]:
+            flags |= mavlink.ESTIMATOR_PRED_POS_HORIZ_REL
+            if self.estimator.source == "gnss":
+                flags |= mavlink.ESTIMATOR_PRED_POS_HORIZ_ABS
+        self.mav.estimator_status_send(0, flags, *[0.1] * 8)
+
+    def _send_odometry(self) -> None:
+        """It goes on without aiding, as the firmware's does."""
+        state = self.estimator.state()
         frame, velocity = mavlink.MAV_FRAME_LOCAL_NED, north_east_down(state.velocity)
         if self.body_velocity:
             forward, left, up = state.body_velocity()
@@ -94,6 +112,7 @@ class Px4StandIn(MavlinkCopter):
             -state.rate.y,
             -state.rate.z,
             *[[float("nan")] * 21] * 2,
+            self.estimator.resets % 256,
         )
 
     def thrusts(self) -> Sequence[float]:
@@ -106,10 +125,10 @@ class Px4StandIn(MavlinkCopter):
             self.failsafe = True
         *rates, thrust = self.setpoint
         if self.mode != "offboard":
-            *rates, thrust = self.steadying(-SINKING * (self.mode == "land"), True)
+            *rates, thrust = self.steadying(-SINKING * (self.mode == "land"), self.has_position)
             thrust *= not self.airframe.landed
         self.landed_for = (self.landed_for + STEP) * (self.airframe.landed and thrust <= 0.09)
-        if self.landed_for > 3.0 and self.airframe.flew:
+        if self.landed_for > (3.0 if self.airframe.flew else 11.0):
             self.armed = False
         torques = []
         for axis, pid, wanted, measured in zip(_AXES, self.pids, rates, self.gyro(), strict=True):

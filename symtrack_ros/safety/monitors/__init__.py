@@ -1,0 +1,1 @@
+"""One small class for each fault. `symtrack_ros.safety.rules` ranks them."""
