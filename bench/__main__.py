@@ -14,6 +14,7 @@ NAMES = (
     "recovery",
     "margins",
     "training",
+    "gpu",
     "learner",
     "paper",
     "free_flyers",
