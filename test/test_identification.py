@@ -207,13 +207,13 @@ def test_a_pid_rate_loop_biases_neither_lag_nor_thrust_curve(tmp_path):
     fence = Safeguards(fence_min=(-3, -3, -1), fence_max=(3, 3, 3))
     rig = Rig(*connected("px4", airframe, vehicle), policy, plan, fence)
     assert not rig.launch()
-    tell = rig.supervisor.on_send
+    tell = rig.supervisor.commands.on_send
 
     def record(stamp, command):
         rows.append([stamp, *rig.supervisor.odometer.state_at(stamp).columns(), *command])
         tell(stamp, command)
 
-    rig.supervisor.on_send = record
+    rig.supervisor.commands.on_send = record
     rig.run(plan.duration)
     write_table(tmp_path / "a.csv", ["t", *STATE_COLUMNS, *policy.info.channels], [np.array(rows)])
     result = identify(read_log(tmp_path / "a.csv", needed="command"), vehicle)

@@ -38,6 +38,7 @@ _HEALTHY = (
     | mavlink.EKF_POS_HORIZ_REL
     | mavlink.EKF_POS_VERT_ABS
 )
+_IDLE_AFTER = 2.6  # s from arming: its motors stay off for 2 s, and then take 0.5 s to reach idle
 _NOWHERE = Vec3(math.nan, math.nan, math.nan)
 
 
@@ -57,6 +58,7 @@ class ArduPilot(MavlinkLink):
     )
     optional = *_SHAPING, *_GROUND_STATION, "EK3_SRC1_POSXY"
     _place: Any = None
+    _disarmed_at = -math.inf  # s, the last time that it was seen so while arming
     _behind = ZERO  # rad, by which the vehicle trails its attitude target
 
     def estimates(self, messages: list[Any]) -> list[Sample]:
@@ -106,6 +108,10 @@ class ArduPilot(MavlinkLink):
         rates = within_max_rate(Vec3(roll, pitch, yaw) - self._behind.scale(gains))
         self._behind += (rates - rate) * self.vehicle.period
         super().send([thrust, *rates], now)
+
+    def ready(self, now: float) -> bool:
+        self._disarmed_at = self._disarmed_at if self.armed else now
+        return super().ready(now) and now > self._disarmed_at + _IDLE_AFTER
 
     def throttle(self, share: float) -> float:
         """It linearises only the range between the least and the most spin."""

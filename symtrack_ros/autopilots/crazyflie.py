@@ -101,10 +101,10 @@ class Crazyflie(Link):
         self._server.emergency()
         self.armed = self.listening = False
 
-    def hand_over(self, thrust: float, now: float, elapsed: float) -> None:
+    def hand_over(self, command: Sequence[float], now: float, elapsed: float) -> None:
         """Its watchdog levels it and keeps the thrust, for as long as commands are rare."""
         if not elapsed or now >= self._reminded_at + _REMINDER:
-            self.send([thrust, 0.0, 0.0, 0.0], now)
+            self.send(command, now)
             self._reminded_at = now
 
     def findings(self) -> list[Finding]:

@@ -101,10 +101,10 @@ class Link(abc.ABC):
         """Return why the autopilot's own position cannot be trusted, or "" if it can."""
         return ""
 
-    def hand_over(self, thrust: float, now: float, elapsed: float) -> None:
+    def hand_over(self, command: Sequence[float], now: float, elapsed: float) -> None:
         """Leave the attitude to the autopilot. It is called at each step, first with no `elapsed`.
 
-        One that `can_land` is asked to. Until then, or in any other, `thrust` (N) holds.
+        One that `can_land` is asked to. Until then, or in any other, the `command` holds.
         """
         raise SymtrackError(f"a {self.name} link has no autopilot to hand over to")
 

@@ -197,10 +197,10 @@ class MavlinkLink(Link):
         if self.due("disarm", now, 0.3):
             self.command(mavlink.MAV_CMD_COMPONENT_ARM_DISARM, 0)
 
-    def hand_over(self, thrust: float, now: float, elapsed: float) -> None:
+    def hand_over(self, command: Sequence[float], now: float, elapsed: float) -> None:
         """It asks again only if a later heartbeat still shows our mode, so a pilot's is kept."""
         if not elapsed:
-            self.send([thrust, 0.0, 0.0, 0.0], now)
+            self.send(command, now)
         if not elapsed or (self.listening and self.reported_at > self._land_asked_at + 0.1):
             self.set_mode(self.land_request)
             self._land_asked_at = now

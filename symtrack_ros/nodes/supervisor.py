@@ -63,7 +63,7 @@ class Supervisor(runtime.Process, Node):
         self._serve("land", logic.land)
         self._serve("disarm", logic.disarm)
         self._serve("emergency_stop", logic.emergency_stop)
-        logic.on_send = self._on_send
+        logic.commands.on_send = self._on_send
         self._bridge.every_tick(self._tick)
         runtime.report_diagnostics(self, self._status)
 
@@ -98,7 +98,7 @@ class Supervisor(runtime.Process, Node):
 
     def _on_command(self, message: JointState) -> None:
         command = wire.command_or_nan(message, self._channels)
-        self._logic.answer(wire.seconds(message.header.stamp), command, self._bridge.now())
+        self._logic.commands.answer(wire.seconds(message.header.stamp), command, self._bridge.now())
 
     def _on_send(self, stamp: float, command: Any) -> None:
         self._sent.header.stamp = messages.stamp(round(stamp * 1e9))

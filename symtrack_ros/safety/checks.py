@@ -8,6 +8,7 @@ from symtrack_ros.autopilots.link import Finding, Link
 from symtrack_ros.control.metadata import PolicyInfo
 from symtrack_ros.geometry import UP
 from symtrack_ros.safety.odometry import STALE, Odometer
+from symtrack_ros.safety.scatter import noise_findings
 from symtrack_ros.safety.settings import Safeguards
 
 WINDOW = 1.0  # s of odometry that is judged
@@ -17,6 +18,8 @@ _MOST_TILT = math.radians(12.0)
 
 def automatic_checks(link: Link, odometer: Odometer, info: PolicyInfo, now: float) -> list[Finding]:
     findings, vehicle = link.findings(), info.vehicle
+    if problem := info.fallback_problem():
+        findings.append(Finding("policy", False, *problem.rsplit(": ", 1)))
     if link.armed:
         mend = "Land and disarm it: a vehicle that is already armed is never taken over"
         findings.append(Finding("autopilot", False, "armed", mend))
@@ -61,6 +64,7 @@ def automatic_checks(link: Link, odometer: Odometer, info: PolicyInfo, now: floa
             f"it moved {1e3 * speed * WINDOW:.1g} mm",
             "A position that never changes at all is frozen: check that the body is being tracked",
         ),
+        *noise_findings(recent),
         *convention_findings(odometer),
         Finding(
             "at rest",

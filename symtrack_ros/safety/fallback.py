@@ -1,13 +1,15 @@
 """The supervisor's own controller, which flies whatever the policy does not."""
 
+import math
 from collections.abc import Sequence
 
 from symtrack_ros.control.policy import Policy
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.geometry import UP, Vec3
 from symtrack_ros.geometry.scalar import clip
-from symtrack_ros.safety.guidance import CLEARANCE, Row
+from symtrack_ros.safety.guidance import Row
 from symtrack_ros.safety.hindsight import Hindsight
+from symtrack_ros.safety.hover import Hover
 from symtrack_ros.safety.odometry import Odometer
 from symtrack_ros.safety.phases import LANDING, Phase
 from symtrack_ros.safety.situation import Situation
@@ -16,13 +18,17 @@ from symtrack_ros.vehicles.state import State
 
 ON_THE_PAD = 0.03  # m above where it stood, within which a foot may still touch
 _PAD_RATE = 1.5  # rad/s there; the ground resists a turn, and more would wind the autopilot up
-_LIFT_OFF_TIME = 0.4  # s
+_LIFT_OFF_TIME = 0.4  # s before that limit applies, in which it has to right itself from a slope
+# Its own manoeuvres use this share of the horizontal bandwidth. They need no more, and the whole
+# of it rocks a vehicle that is lighter or later than its file while the estimator settles.
 _SOFTNESS = 0.6
-_HOVER_MEMORY = 1.0  # s
+# After a jump, the odometry may be another body's. Until that would have shown, commands stay mild.
+_DOUBT_TIME, _DOUBTFUL_RATE = 0.4, 2.5  # s; rad/s
+_DOUBTFUL_LIFTS = 0.6, 1.35  # of the hover thrust
 # Low gains, which are stable with several times the lag and the noise:
 _TILT_GAIN = 3.0  # 1/s, from tilt to rate
 _BRAKING_GAIN, _MOST_LEAN = 0.1, 0.25  # rad per m/s; rad
-_CLIMB_GAIN, _HEIGHT_GAIN = 0.3, 0.4  # shares of the hover thrust per m/s, and per m
+_CLIMB_GAIN, _HEIGHT_GAIN = 0.35, 0.6  # shares of the hover thrust per m/s, and per m
 
 
 class Fallback:
@@ -31,11 +37,11 @@ class Fallback:
     def __init__(self, policy: Policy, yaw_gain: float) -> None:
         self._vehicle, self._tracker = policy.info.vehicle, Tracker(policy, "geometric", yaw_gain)
         self._hindsight, self._used = Hindsight(self._vehicle.period), 0.0
+        self._most_thrust = float(self._vehicle.action_range()[1].sum())
         self.start_flight()
 
     def start_flight(self) -> None:
-        self.hover_thrust = self._vehicle.weight  # N, learned in flight
-        self.low_gains = False
+        self.hover, self.low_gains, self._jumped_at = Hover(self._vehicle), False, -math.inf
         self.restart()
 
     def restart(self) -> None:
@@ -61,15 +67,19 @@ class Fallback:
         elif row and seen.phase is not Phase.TRACKING:
             row = self._softened(row, seen.time)
         command = self._tracker.step_flat(seen.time, state.columns(), row)
+        if seen.jump is not None:
+            self._jumped_at = seen.time
+        doubtful = seen.time < self._jumped_at + _DOUBT_TIME
+        on_the_pad = seen.phase is Phase.CLIMBING and seen.climbed < ON_THE_PAD
+        if doubtful or on_the_pad or seen.blind or seen.phase in LANDING:
+            self.hover.distrust_recent()
+        else:
+            self.hover.learn(seen)
         if self.low_gains and row:
-            return self._gentle(state, State.from_columns(row[:13]))
-        if seen.phase is Phase.CLIMBING and seen.climbed < ON_THE_PAD:
-            if seen.elapsed > _LIFT_OFF_TIME:
-                command[1:] = within_max_rate(Vec3(*command[1:]), _PAD_RATE)
-        elif seen.phase not in LANDING and not seen.blind:
-            lift = command[0] * state.attitude.matrix().z.z
-            self.hover_thrust += (lift - self.hover_thrust) * self._vehicle.period / _HOVER_MEMORY
-        return command
+            return self._gentle(seen, State.from_columns(row[:13]))
+        if on_the_pad and seen.elapsed > _LIFT_OFF_TIME:
+            command[1:] = within_max_rate(Vec3(*command[1:]), _PAD_RATE)
+        return self._restrained(command) if doubtful else command
 
     def sent(self, command: Sequence[float]) -> None:
         self._tracker.sent_instead(command)
@@ -79,9 +89,10 @@ class Fallback:
         if not (expected := self._tracker.prediction(time)):
             return row
         goal, level = State.from_columns(row[:13]), Vec3(1.0, 1.0, 0.0)
-        position = goal.position + (expected.position - goal.position).scale(level) * (1.0 - _SOFTNESS**2)
-        velocity = goal.velocity + (expected.velocity - goal.velocity).scale(level) * (1.0 - _SOFTNESS)
-        return [*goal._replace(position=position, velocity=velocity).columns(), *row[13:]]
+        shift = (expected.position - goal.position).scale(level) * (1.0 - _SOFTNESS**2)
+        drift = (expected.velocity - goal.velocity).scale(level) * (1.0 - _SOFTNESS)
+        goal = goal._replace(position=goal.position + shift, velocity=goal.velocity + drift)
+        return [*goal.columns(), *row[13:]]
 
     def _levelling(self, state: State, climb: float) -> Row:
         """The reference for a vehicle that is known only by prediction: level, and coasting."""
@@ -89,12 +100,21 @@ class Fallback:
         twist = *state.velocity[:2], climb, 0.0, 0.0, 0.0
         return [*state.position, *level, *twist, *self._vehicle.rest_action()]
 
-    def _gentle(self, state: State, goal: State) -> list[float]:
-        """Slow down, and follow the goal's height."""
+    def _restrained(self, command: Sequence[float]) -> list[float]:
+        hover = self.hover
+        thrust = clip(command[0] / hover.thrust, *_DOUBTFUL_LIFTS) * hover.thrust
+        turn = within_max_rate(Vec3(*command[1:]) - hover.trim, _DOUBTFUL_RATE)
+        return [thrust, *within_max_rate(hover.trim + turn)]
+
+    def _gentle(self, seen: Situation, goal: State) -> list[float]:
+        """Slow down, and follow the goal's height. Learning the trim is its integral term."""
+        state, hover = seen.state, self.hover
+        if seen.phase is Phase.DESCENDING and not seen.blind:
+            hover.learn_trim(seen)
         axes = state.attitude.matrix()
         lean = (state.velocity._replace(z=0.0) * -_BRAKING_GAIN).bounded(_MOST_LEAN)
-        wanted = axes.project((UP + lean).unit())
+        turn = UP.cross(axes.project((UP + lean).unit())) * _TILT_GAIN
         lift = _CLIMB_GAIN * (goal.velocity.z - state.velocity.z)
         lift += _HEIGHT_GAIN * (goal.position.z - state.position.z)
-        thrust = self.hover_thrust * (1.0 + clip(lift, -0.3, 0.35)) / max(axes.z.z, 0.7)
-        return [thrust, -_TILT_GAIN * wanted.y, _TILT_GAIN * wanted.x, 0.0]
+        thrust = hover.thrust * clip(1.0 + lift, *_DOUBTFUL_LIFTS) / max(axes.z.z, 0.7)
+        return [min(thrust, self._most_thrust), *within_max_rate(hover.trim + turn)]

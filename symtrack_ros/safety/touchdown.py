@@ -12,12 +12,10 @@ from symtrack_ros.vehicles.base import GRAVITY
 WINDOW = 0.12  # s of heights that give the rate of climb; a reported velocity may be biased
 STILL, FALLING = 0.2, 0.45  # m/s: under the 0.3 of a descent; over what rocking onto a slope gives
 ABOVE = 0.03  # m above the descending reference, which a vehicle that is flying does not stay
-LOW_LIFT = 0.85  # of the weight; the estimate of the hover thrust is better than that
+LOW_LIFT = 0.92  # of the hover thrust; a vehicle that waits for less slides down a slope
 # The speed (m/s) at which the missing thrust would have made a flying vehicle fall:
 SUSPECTED = 0.15  # from here the thrust is lowered, as a test that it can recover from
-CONFIRMED = (
-    1.6  # and from here the motors may stop. It is `FALLING`, and 0.25 s of lag in that test
-)
+CONFIRMED = 1.6  # and from here the motors may stop: `FALLING`, and 0.25 s of lag in that test
 
 
 class TouchdownDetector:
@@ -25,7 +23,7 @@ class TouchdownDetector:
         self._link, self._odometer, self._period = link, odometer, period
         self._heights: deque[tuple[float, float]] = deque()  # s and m, as measured
         self._shortfall = 0.0  # m/s
-        self.falling = self.confirmed = False
+        self.confirmed = False
 
     @property
     def suspected(self) -> bool:
@@ -33,7 +31,7 @@ class TouchdownDetector:
 
     def forget(self) -> None:
         self._heights.clear()
-        self._shortfall, self.falling, self.confirmed = 0.0, False, False
+        self._shortfall, self.confirmed = 0.0, False
 
     def update(self, seen: Situation) -> None:
         """Take one step of a landing. Without odometry, evidence is neither gained nor lost."""
@@ -41,15 +39,15 @@ class TouchdownDetector:
             self.forget()
         if (climb := self._measured_climb()) is None:
             return
-        self.falling = min(climb, self._autopilots_climb(seen.time)) < -FALLING
+        falling = min(climb, self._autopilots_climb(seen.time)) < -FALLING
         if self.suspected:
-            supported = not self.falling and climb < FALLING
+            supported = climb < FALLING
         else:
             above = seen.goal and seen.state.position.z > seen.goal.position.z + ABOVE
             supported = bool(above) and abs(climb) < STILL and seen.lift < LOW_LIFT
         seconds = min(self._heights[-1][0] - self._heights[-2][0], 4.0 * self._period)
         self._shortfall += GRAVITY * max(1.0 - seen.lift, 0.0) * seconds
-        if not supported or self.falling:
+        if falling or not supported:
             self._shortfall = 0.0
         self.confirmed = self._shortfall >= CONFIRMED
 

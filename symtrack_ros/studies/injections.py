@@ -239,7 +239,7 @@ def _zero_rates(rig: Rig, rng: Random) -> None:
     _each(rig, lambda sample: sample._replace(rate=ZERO))
 
 
-@_fault("three times the noise", when="start")
+@_fault("three times the noise", when="takeoff")
 def _tripled_noise(rig: Rig, rng: Random) -> None:
     rig.airframe.noise *= 3.0
 

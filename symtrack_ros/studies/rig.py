@@ -87,7 +87,9 @@ class Rig:
         self.plan, self.started_at, self._published_to = plan, np.inf, np.inf
         self._steps = 0
         self.blind_until = -np.inf  # s, while a fault leaves no way to know the vehicle's state
-        self.supervisor.on_send = lambda stamp, command: self._controller.sent_instead(command)
+        self.supervisor.commands.on_send = lambda stamp, command: self._controller.sent_instead(
+            command
+        )
         self.errors: list[float] = []  # m, true, at each step of tracking
 
     @property
@@ -125,7 +127,7 @@ class Rig:
                 float(np.linalg.norm(np.subtract(self.airframe.state.position, row[:3])))
             )
             if command := self.answering(self._controller.step_flat(stamp, state.columns(), row)):
-                self.supervisor.answer(stamp, command, self.now)
+                self.supervisor.commands.answer(stamp, command, self.now)
 
     def run(self, seconds: float, until: Callable[[], object] = bool) -> bool:
         """Whether `until` came true in that time."""

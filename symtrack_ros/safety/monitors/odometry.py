@@ -89,7 +89,9 @@ class OdometryUnresponsive(Monitor):
     MEMORY = 0.5  # s, so that a lasting trim does not add up
     _anchor: State | None = None  # where it was last seen to move
     _moved_at, _unproven = 0.0, False
-    _arriving = _lagged = _trim = _expected = ZERO  # the rates of roll and pitch, and vertical acceleration
+    _arriving = _lagged = _trim = _expected = (
+        ZERO  # the rates of roll and pitch, and vertical acceleration
+    )
 
     def check(self, seen: Situation) -> bool:
         measured = self.odometer.state
@@ -105,7 +107,9 @@ class OdometryUnresponsive(Monitor):
             self._moved_at = seen.time
         if seen.time < self._moved_at + 2.0 * self.LAG:
             return False
-        at_the_ground = seen.phase in LANDING or (seen.phase is Phase.CLIMBING and seen.climbed < CLEARANCE)
+        at_the_ground = seen.phase in LANDING or (
+            seen.phase is Phase.CLIMBING and seen.climbed < CLEARANCE
+        )
         if at_the_ground and not self._unproven:
             return False
         return math.hypot(*self._expected[:2]) > self.TURN or abs(self._expected.z) > self.SPEED

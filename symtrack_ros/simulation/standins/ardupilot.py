@@ -21,7 +21,7 @@ from symtrack_ros.simulation.standins.mavlink import (
 from symtrack_ros.vehicles import Multirotor
 
 _AXES = ("RLL", "R"), ("PIT", "P"), ("YAW", "Y")
-_SPOOLING = 0.5  # s
+_ARMING_DELAY, _SPOOLING = 2.0, 0.5  # s, with the motors off; of each of two stages of spooling
 _VISION_TIMEOUT = 0.3  # s without data, after which it calls that sensor unhealthy
 
 
@@ -34,7 +34,7 @@ class ArduPilotStandIn(MavlinkCopter):
         self.modes = {"guided": 4, "loiter": 5, "land": 9}
         mix = np.linalg.pinv(self.effects)
         mix /= np.abs(mix).max(axis=0) * [2, 2, 2, 1]
-        self._mix, self._spooled = mix.tolist(), 0.0
+        self._mix, self._spooled, self._armed_for = mix.tolist(), 0.0, 0.0
         self._shaped, self._behind = [0.0] * 3, [0.0] * 3  # rad/s; rad
         least = min(0.15, unsquared(0.2 * self.hover_share, CURVE))
         self.parameters = {
@@ -115,8 +115,10 @@ class ArduPilotStandIn(MavlinkCopter):
         *rates, throttle = self._demand()
         # Only a mode that asks for a descent lets it find that it has landed.
         down = self.mode == "land" and self.airframe.landed
+        self._armed_for = (self._armed_for + STEP) * self.armed
         if self.landed_for >= 1.0:
-            rising = self.armed and self.mode == "guided" and throttle > 0
+            idling = self._armed_for > _ARMING_DELAY + _SPOOLING
+            rising = idling and self.mode == "guided" and throttle > 0
             self._spooled = (self._spooled + STEP) * rising
             self.landed_for = 0.0 if self._spooled >= _SPOOLING else 1.0
             self.armed &= not down
@@ -126,7 +128,7 @@ class ArduPilotStandIn(MavlinkCopter):
             self._shaped, self._behind = [0.0] * 3, [0.0] * 3
             for pid in self.pids:
                 pid.integral = 0.0
-            return [self._motor(0.0) * self.armed] * len(self._mix)
+            return [self._motor(0.0) * (self._armed_for > _ARMING_DELAY)] * len(self._mix)
         torques = []
         for index, ((axis, letter), measured) in enumerate(zip(_AXES, self.gyro(), strict=True)):
             most = math.radians(self.parameters[f"ATC_ACCEL_{letter}_MAX"] / 100) * STEP or math.inf
