@@ -9,7 +9,7 @@ from symtrack_ros.control.policy import Policy
 from symtrack_ros.control.twist import TwistFilter
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Quaternion, Scalars, Vec3
-from symtrack_ros.geometry.layout import flatten, unflatten
+from symtrack_ros.geometry.layout import flatten, leaf_names, unflatten
 from symtrack_ros.geometry.scalar import clip, select
 from symtrack_ros.geometry.straight_line import straight_line
 from symtrack_ros.vehicles.actions import within_max_rate
@@ -66,6 +66,8 @@ class Tracker:
 
         self._hover = Reference(REST, vehicle.rest_action())
         (memory,) = begin(REST, self._hover)
+        names = enumerate(leaf_names(memory))
+        self._spin_indices = [index for index, name in names if ".angular_acceleration." in name]
         _, seen, context = sense(memory, REST, self._hover, [0.0])
         effort = loop.geometric(seen, context)
         self._hover_command = loop.lift(context, effort)
@@ -140,6 +142,10 @@ class Tracker:
         """Of the velocity and the rate, from the latest step to the next, once it has begun."""
         before, after = (State.from_columns(each[:13]) for each in (self._before, self._memory))
         return after.velocity - before.velocity, after.rate - before.rate
+
+    def unexplained_spin(self) -> Vec3:
+        """A multirotor's angular acceleration (rad/s²) beyond its model's, once it has begun."""
+        return Vec3(*(self._memory[index] for index in self._spin_indices))
 
     def _advance(
         self, steps: int, lead: float, state: Sequence[float], reference: Sequence[float] | None

@@ -12,6 +12,7 @@ from symtrack_ros.safety.hindsight import Hindsight
 from symtrack_ros.safety.hover import Hover
 from symtrack_ros.safety.odometry import Odometer
 from symtrack_ros.safety.phases import LANDING, Phase
+from symtrack_ros.safety.reckoning import Reckoning
 from symtrack_ros.safety.situation import Situation
 from symtrack_ros.vehicles.actions import within_max_rate
 from symtrack_ros.vehicles.state import State
@@ -22,11 +23,13 @@ _LIFT_OFF_TIME = 0.4  # s before that limit applies, in which it has to right it
 # Its own manoeuvres use this share of the horizontal bandwidth. They need no more, and the whole
 # of it rocks a vehicle that is lighter or later than its file while the estimator settles.
 _SOFTNESS = 0.6
-# After a jump, the odometry may be another body's. Until that would have shown, commands stay mild.
-_DOUBT_TIME, _DOUBTFUL_RATE = 0.4, 2.5  # s; rad/s
-_DOUBTFUL_LIFTS = 0.6, 1.35  # of the hover thrust
+# After a jump the odometry may be another body's, and after a dropout the estimator is astray.
+# Until the one would have shown and the other has settled, commands stay mild.
+_DOUBT_TIME, _DOUBTFUL_RATE = 0.6, 2.5  # s; rad/s
+_MILD_LIFTS = 0.6, 1.35  # of the hover thrust; also without odometry, and on low gains
+_LEVELLING_GAIN = 10.0  # 1/s, without odometry; no measurement is fed back, so it cannot rock
 # Low gains, which are stable with several times the lag and the noise:
-_TILT_GAIN = 3.0  # 1/s, from tilt to rate
+_TILT_GAIN, _DAMPING = 4.5, 0.5  # rad/s per rad of tilt, and per rad/s
 _BRAKING_GAIN, _MOST_LEAN = 0.1, 0.25  # rad per m/s; rad
 _CLIMB_GAIN, _HEIGHT_GAIN = 0.35, 0.6  # shares of the hover thrust per m/s, and per m
 
@@ -41,7 +44,8 @@ class Fallback:
         self.start_flight()
 
     def start_flight(self) -> None:
-        self.hover, self.low_gains, self._jumped_at = Hover(self._vehicle), False, -math.inf
+        self.hover, self.low_gains, self._doubted_at = Hover(self._vehicle), False, -math.inf
+        self._reckoning = Reckoning(self._vehicle.period, self.hover.rate_lag)
         self.restart()
 
     def restart(self) -> None:
@@ -51,6 +55,8 @@ class Fallback:
     def state_at(self, time: float, odometer: Odometer) -> State:
         """Return a new sample brought up to date, or else the prediction."""
         fresh, self._used = odometer.measured_at > self._used, odometer.measured_at
+        if fresh and odometer.state:
+            self._reckoning.measure(odometer.state.attitude)
         if not (odometer.state and (predicted := self._tracker.prediction(time))):
             return odometer.state_at(time)
         self._hindsight.record(time, self._tracker.expected_changes())
@@ -62,27 +68,37 @@ class Fallback:
         state = seen.state
         if not self._vehicle.gravity:
             return self._tracker.step_flat(seen.time, state.columns(), row)
-        if seen.blind:
-            row = self._levelling(state, row[9] if row and seen.phase in LANDING else 0.0)
-        elif row and seen.phase is not Phase.TRACKING:
+        if row and seen.phase is not Phase.TRACKING:
             row = self._softened(row, seen.time)
         command = self._tracker.step_flat(seen.time, state.columns(), row)
-        if seen.jump is not None:
-            self._jumped_at = seen.time
-        doubtful = seen.time < self._jumped_at + _DOUBT_TIME
+        if seen.jump is not None or seen.blind:
+            self._doubted_at = seen.time
+        doubtful = seen.time < self._doubted_at + _DOUBT_TIME
         on_the_pad = seen.phase is Phase.CLIMBING and seen.climbed < ON_THE_PAD
-        if doubtful or on_the_pad or seen.blind or seen.phase in LANDING:
-            self.hover.distrust_recent()
-        else:
-            self.hover.learn(seen)
+        self._learn(seen, doubtful or on_the_pad or seen.phase is Phase.TOUCHING_DOWN)
+        if seen.blind:
+            return self._levelling(state, row[9] if row and seen.phase in LANDING else 0.0)
         if self.low_gains and row:
-            return self._gentle(seen, State.from_columns(row[:13]))
+            return self._gentle(state, State.from_columns(row[:13]))
+        if doubtful:
+            turn = within_max_rate(Vec3(*command[1:]) - self.hover.trim, _DOUBTFUL_RATE)
+            return self._mild(command[0] / self.hover.thrust, turn)
         if on_the_pad and seen.elapsed > _LIFT_OFF_TIME:
             command[1:] = within_max_rate(Vec3(*command[1:]), _PAD_RATE)
-        return self._restrained(command) if doubtful else command
+        return command
 
     def sent(self, command: Sequence[float]) -> None:
         self._tracker.sent_instead(command)
+        if self._vehicle.gravity:
+            self._reckoning.command(Vec3(*command[1:]) - self.hover.trim)
+
+    def _learn(self, seen: Situation, spoiled: bool) -> None:
+        if seen.blind:
+            self.hover.trust_until(seen.time - seen.age)
+        elif spoiled or not self._tracker.prediction(seen.time):
+            self.hover.distrust_recent()
+        else:
+            self.hover.learn(seen, self._tracker.unexplained_spin())
 
     def _softened(self, row: Row, time: float) -> Row:
         """Move the reference part of the way to the vehicle, which lowers the horizontal gains."""
@@ -94,27 +110,22 @@ class Fallback:
         goal = goal._replace(position=goal.position + shift, velocity=goal.velocity + drift)
         return [*goal.columns(), *row[13:]]
 
-    def _levelling(self, state: State, climb: float) -> Row:
-        """The reference for a vehicle that is known only by prediction: level, and coasting."""
-        level = state.attitude._replace(x=0.0, y=0.0).normalized()
-        twist = *state.velocity[:2], climb, 0.0, 0.0, 0.0
-        return [*state.position, *level, *twist, *self._vehicle.rest_action()]
+    def _levelling(self, state: State, climb: float) -> list[float]:
+        """Level a vehicle that is known only by reckoning, and let it coast."""
+        tilt = UP.cross(self._reckoning.attitude.matrix().project(UP))
+        turn = within_max_rate(tilt * _LEVELLING_GAIN, _DOUBTFUL_RATE)
+        return self._mild(1.0 + _CLIMB_GAIN * (climb - state.velocity.z), turn)
 
-    def _restrained(self, command: Sequence[float]) -> list[float]:
-        hover = self.hover
-        thrust = clip(command[0] / hover.thrust, *_DOUBTFUL_LIFTS) * hover.thrust
-        turn = within_max_rate(Vec3(*command[1:]) - hover.trim, _DOUBTFUL_RATE)
-        return [thrust, *within_max_rate(hover.trim + turn)]
-
-    def _gentle(self, seen: Situation, goal: State) -> list[float]:
-        """Slow down, and follow the goal's height. Learning the trim is its integral term."""
-        state, hover = seen.state, self.hover
-        if seen.phase is Phase.DESCENDING and not seen.blind:
-            hover.learn_trim(seen)
+    def _gentle(self, state: State, goal: State) -> list[float]:
+        """Slow down, and follow the goal's height."""
         axes = state.attitude.matrix()
         lean = (state.velocity._replace(z=0.0) * -_BRAKING_GAIN).bounded(_MOST_LEAN)
-        turn = UP.cross(axes.project((UP + lean).unit())) * _TILT_GAIN
-        lift = _CLIMB_GAIN * (goal.velocity.z - state.velocity.z)
+        tilt = UP.cross(axes.project((UP + lean).unit()))
+        turn = tilt * _TILT_GAIN - state.rate._replace(z=0.0) * _DAMPING
+        lift = 1.0 + _CLIMB_GAIN * (goal.velocity.z - state.velocity.z)
         lift += _HEIGHT_GAIN * (goal.position.z - state.position.z)
-        thrust = hover.thrust * clip(1.0 + lift, *_DOUBTFUL_LIFTS) / max(axes.z.z, 0.7)
-        return [min(thrust, self._most_thrust), *within_max_rate(hover.trim + turn)]
+        return self._mild(lift / max(axes.z.z, 0.5), turn)
+
+    def _mild(self, lift: float, turn: Vec3) -> list[float]:
+        thrust, *rates = self.hover.command(clip(lift, *_MILD_LIFTS), turn)
+        return [min(thrust, self._most_thrust), *within_max_rate(Vec3(*rates))]

@@ -168,7 +168,7 @@ class StateMachine:
                 self.enter(Phase.TOUCHING_DOWN, now)
             self.fallback.command(seen, self.guidance.row(seen.time))  # to keep it up to date
             lift = float(np.interp(now - self.since, *_FEELING))
-            self.commands.send_thrust(lift * self.fallback.hover.thrust, seen.time, now)
+            self.commands.send(self.fallback.hover.command(lift), seen.time, now)
         else:
             if self.phase is Phase.TOUCHING_DOWN:
                 self.enter(Phase.DESCENDING, now)

@@ -8,11 +8,11 @@ import numpy as np
 from symtrack_ros.autopilots.link import Finding
 from symtrack_ros.safety.odometry import Arrival
 
-# For each part of the state, the most RMS on an axis, and its unit. The shipped policies fly four
+# For each part of the state, the most RMS on an axis, and its unit. The shipped policies fly three
 # times the noise of training; or, if the twist is derived from the poses, twice but not thrice.
 LIMITS = {
-    "position": (4.0, "mm"),
-    "attitude": (0.9, "°"),
+    "position": (3.5, "mm"),
+    "attitude": (0.8, "°"),
     "velocity": (0.17, "m/s"),
     "body rate": (0.6, "rad/s"),
 }

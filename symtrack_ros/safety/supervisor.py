@@ -35,9 +35,9 @@ class Supervisor:
         self.odometer, self.commands = machine.odometer, machine.commands
         self.arbiter = machine.commands.arbiter
         self.faults: list[str] = []  # of this flight
-        self._guidance, self._fallback = machine.guidance, machine.fallback
+        self.guidance, self._fallback = machine.guidance, machine.fallback
         self._info, self._more_checks = policy.info, more_checks
-        self._watched = Watched(self.vehicle, safeguards, link, self.odometer, self._guidance)
+        self._watched = Watched(self.vehicle, safeguards, link, self.odometer, self.guidance)
         self._monitors, self._cadence = Monitors(self._watched), Cadence(self.vehicle.period)
 
     @property
@@ -51,7 +51,7 @@ class Supervisor:
     def own_goal(self) -> Sequence[float] | None:
         """The latest step's reference, if that was a manoeuvre's and not the planner's."""
         own = self.phase in FLYING and self.phase is not Phase.TRACKING
-        return self._guidance.row(self._machine.time) if own else None
+        return self.guidance.row(self._machine.time) if own else None
 
     def findings(self, now: float) -> list[Finding]:
         climb = self.safeguards.takeoff_height if self.vehicle.gravity else 0.0
@@ -77,7 +77,7 @@ class Supervisor:
             return self._not_now()
         if failed := [str(f) for f in self.findings(now) if not f.passed and f.name != "autopilot"]:
             return "; ".join(failed)
-        self._guidance.pad = self.odometer.state.position.z
+        self.guidance.pad = self.odometer.state.position.z
         self._fallback.start_flight()
         if self.vehicle.gravity:
             self._machine.enter(Phase.SPINNING_UP, now)
@@ -89,11 +89,11 @@ class Supervisor:
         """It goes on holding until a reference comes that begins where the vehicle is."""
         if self.phase is not Phase.HOLDING:
             return self._not_now()
-        if now < self._guidance.end:
+        if now < self.guidance.end:
             return "it is still braking"
         if self.odometer.twist_is_wrong:
             return "the odometry's twist contradicts its poses"
-        self._guidance.await_schedule(now)
+        self.guidance.await_schedule(now)
         return ""
 
     def hold(self, now: float) -> str:
@@ -142,8 +142,8 @@ class Supervisor:
         self.odometer.add(sample, now, self._machine.may_be_aloft)
 
     def add_reference(self, times: Sequence[float], rows: Sequence[Sequence[float]]) -> None:
-        if self.phase is Phase.TRACKING or self._guidance.joining:
-            self._guidance.add(times, rows)
+        if self.phase is Phase.TRACKING or self.guidance.joining:
+            self.guidance.add(times, rows)
 
     def tick(self, now: float) -> tuple[float, State] | None:
         """Call it every millisecond or so. It returns a stamp and a state when it takes a step."""
@@ -161,10 +161,10 @@ class Supervisor:
         odometer, fallback, command = self.odometer, self._fallback, self.commands.latest
         jump, odometer.jump = odometer.jump, None
         if jump:
-            self._guidance.pad += jump.z
+            self.guidance.pad += jump.z
         state, row, lift = REST, None, 0.0
         if self.phase in FLYING:
-            state, row = fallback.state_at(time, odometer), self._guidance.row(time)
+            state, row = fallback.state_at(time, odometer), self.guidance.row(time)
         elif odometer.state:
             state = odometer.state_at(time)
         if self.vehicle.gravity:
@@ -179,7 +179,7 @@ class Supervisor:
             goal=State.from_columns(row[:13]) if row else None,
             command=command,
             lift=lift,
-            climbed=state.position.z - self._guidance.pad,
+            climbed=state.position.z - self.guidance.pad,
             low_gains=fallback.low_gains,
             faulted=bool(self.faults),
         )
@@ -207,4 +207,4 @@ class Supervisor:
             case Response.DROP_POLICY:
                 self.arbiter.fail(fault)
             case Response.CARRY_ON:
-                self._guidance.stop_waiting()
+                self.guidance.stop_waiting()

@@ -23,6 +23,7 @@ class TouchdownDetector:
         self._link, self._odometer, self._period = link, odometer, period
         self._heights: deque[tuple[float, float]] = deque()  # s and m, as measured
         self._shortfall = 0.0  # m/s
+        self._lift = 1.0  # over the same window, as noisy odometry makes noisy commands
         self.confirmed = False
 
     @property
@@ -37,16 +38,19 @@ class TouchdownDetector:
         """Take one step of a landing. Without odometry, evidence is neither gained nor lost."""
         if seen.jump is not None:
             self.forget()
+        self._lift += (seen.lift - self._lift) * min(2.0 * self._period / WINDOW, 1.0)
         if (climb := self._measured_climb()) is None:
             return
         falling = min(climb, self._autopilots_climb(seen.time)) < -FALLING
         if self.suspected:
             supported = climb < FALLING
         else:
-            above = seen.goal and seen.state.position.z > seen.goal.position.z + ABOVE
-            supported = bool(above) and abs(climb) < STILL and seen.lift < LOW_LIFT
+            goal = seen.goal
+            sinking = goal and goal.velocity.z < -STILL  # the top of a climb would look the same
+            above = goal and sinking and seen.state.position.z > goal.position.z + ABOVE
+            supported = bool(above) and abs(climb) < STILL and self._lift < LOW_LIFT
         seconds = min(self._heights[-1][0] - self._heights[-2][0], 4.0 * self._period)
-        self._shortfall += GRAVITY * max(1.0 - seen.lift, 0.0) * seconds
+        self._shortfall += GRAVITY * max(1.0 - self._lift, 0.0) * seconds
         if falling or not supported:
             self._shortfall = 0.0
         self.confirmed = self._shortfall >= CONFIRMED

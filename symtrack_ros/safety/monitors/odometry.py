@@ -83,15 +83,17 @@ class OdometryUnresponsive(Monitor):
 
     fault = "the odometry does not follow the vehicle"
     MOVED, TURNED = 0.04, 0.07  # m and rad, which no noise that passes preflight reaches
+    SPED = 0.2  # m/s of change in the climb, as at the top of a leap, where it hardly moves
     TURN = 0.25  # rad that the commands should have given: over three times `TURNED`
     SPEED = 0.5  # m/s, likewise, which would have covered `MOVED` within 0.1 s
     LAG = 0.08  # s, of a slow rate loop and again of slow rotors
     MEMORY = 0.5  # s, so that a lasting trim does not add up
     _anchor: State | None = None  # where it was last seen to move
-    _moved_at, _unproven = 0.0, False
-    _arriving = _lagged = _trim = _expected = (
-        ZERO  # the rates of roll and pitch, and vertical acceleration
-    )
+    _jumped_to: Vec3 | None = None  # where it jumped to, until it has been seen to leave
+    _moved_at = 0.0
+    _climb = _anchors_climb = 0.0  # m/s, smoothed
+    # Each holds the rates of roll and pitch and the vertical acceleration, or their integrals.
+    _arriving = _lagged = _trim = _expected = ZERO
 
     def check(self, seen: Situation) -> bool:
         measured = self.odometer.state
@@ -102,21 +104,28 @@ class OdometryUnresponsive(Monitor):
         self._lagged = self.smoothed(self._lagged, self._arriving, self.LAG)
         self._trim = self.smoothed(self._trim, self._lagged, self.MEMORY)
         self._expected += (self._lagged - self._trim) * self.vehicle.period
+        self._climb = self.smoothed(self._climb, measured.velocity.z, self.LAG)
+        if seen.jump is not None:
+            self._jumped_to = measured.position
+        elif self._jumped_to and math.dist(measured.position, self._jumped_to) > self.MOVED:
+            self._jumped_to = None
         if seen.jump is not None or self._has_moved(measured):
-            self._anchor, self._expected, self._unproven = measured, ZERO, seen.jump is not None
-            self._moved_at = seen.time
-        if seen.time < self._moved_at + 2.0 * self.LAG:
+            self._anchor, self._expected = measured, ZERO
+            self._moved_at, self._anchors_climb = seen.time, self._climb
+        in_a_gap = seen.age > 2.5 * self.odometer.interval
+        if in_a_gap or seen.time < self._moved_at + 2.0 * self.LAG:
             return False
         at_the_ground = seen.phase in LANDING or (
             seen.phase is Phase.CLIMBING and seen.climbed < CLEARANCE
         )
-        if at_the_ground and not self._unproven:
+        if at_the_ground and not self._jumped_to:
             return False
         return math.hypot(*self._expected[:2]) > self.TURN or abs(self._expected.z) > self.SPEED
 
     def _has_moved(self, state: State) -> bool:
         return (
             self._anchor is None
+            or abs(self._climb - self._anchors_climb) > self.SPED
             or math.dist(state.position, self._anchor.position) > self.MOVED
             or (self._anchor.attitude.inverse() * state.attitude).chord().norm() > self.TURNED
         )
