@@ -51,13 +51,14 @@ def test_each_autopilot_from_the_ground_and_back(tmp_path):
         assert autopilot == "wrench" or metrics["phases"]["takeoff"]["position_max_m"] < 0.2
         assert fate(out)["touchdown_speed_m_s"] < 0.5
         assert (fate(out)["invalid_commands"], fate(out)["autopilot_failsafe"]) == (0, False)
+        assert (fate(out)["faults"], fate(out)["policy_fault"]) == ("", "")
 
-    together(rehearse, [("px4", 3.14), ("ardupilot", 1.57)])
-    together(rehearse, [("crazyflie", 0), ("wrench", 0)])
-    # On a busy machine the policy may be late, and is then rightly replaced for that flight.
-    flights = (tmp_path / name for name in ("px4", "ardupilot", "crazyflie"))
-    by_policy = next(out for out in flights if not fate(out)["policy_fault"])
-    assert np.median(replay(by_policy).shares()) < 1e-4
+    # Two multirotors at once would take both cores, and make a policy late.
+    together(rehearse, [("px4", 3.14), ("wrench", 0)])
+    rehearse(("ardupilot", 1.57))
+    rehearse(("crazyflie", 0))
+    for name in "px4", "ardupilot", "crazyflie":
+        assert np.median(replay(tmp_path / name).shares()) < 1e-4
 
 
 def in_flight(tmp_path, name, interfere):

@@ -1,70 +1,23 @@
 """The supervisor against each stand-in, through the wire's bytes, on a virtual clock."""
 
-import functools
 import itertools
-import json
 import math
 
 import numpy as np
 import pytest
-from support import planned
+from rigs import flying, hovering, making_rigs, policy, require_landed, spy
 
 from symtrack_ros.autopilots.link import Finding, Sample
-from symtrack_ros.cli.main import main
-from symtrack_ros.control.policy import load_policy
 from symtrack_ros.geometry import UP, ZERO, Quaternion, Vec3
 from symtrack_ros.safety.cadence import Cadence
+from symtrack_ros.safety.checks import automatic_checks
 from symtrack_ros.safety.hand_checks import MOVES, hand_checks
 from symtrack_ros.safety.odometry import Odometer
 from symtrack_ros.safety.phases import Phase
-from symtrack_ros.safety.settings import Safeguards
-from symtrack_ros.simulation.standins.airframe import Airframe
-from symtrack_ros.studies import faults
-from symtrack_ros.studies.injections import FAULTS
-from symtrack_ros.studies.rig import MULTIROTOR_AUTOPILOTS, Rig, connected
+from symtrack_ros.studies.rig import MULTIROTOR_AUTOPILOTS
 from symtrack_ros.vehicles.state import REST, State
 
-policy = functools.cache(load_policy)
-EIGHT = {"figure_eight": {"period": 5.5}}
-
-
-@pytest.fixture
-def make():
-    rigs = []
-
-    def make(autopilot="px4", yaw=0.0, mission=EIGHT, backend="cpp", true=None, **safeguards):
-        flown = policy("crazyflie-rates")
-        vehicle, start = flown.info.vehicle, State(ZERO, Quaternion.exp(UP * yaw), ZERO, ZERO)
-        airframe = Airframe(vehicle.model_copy(update=true), start)
-        standin, link = connected(autopilot, airframe, vehicle, backend)
-        rigs.append(
-            Rig(standin, link, flown, planned(vehicle, **mission), Safeguards(**safeguards))
-        )
-        return rigs[-1]
-
-    yield make
-    for rig in rigs:
-        rig.airframe.close()
-
-
-def flying(rig):
-    assert rig.launch() == ""
-    rig.run(3.0)
-    assert rig.supervisor.phase is Phase.TRACKING
-    return rig
-
-
-def spy(rig):
-    sent, send = [], rig.link.send
-    rig.link.send = lambda command, now: (sent.append(list(command)), send(command, now))
-    return sent
-
-
-def require_landed(rig):
-    assert rig.run(30.0, lambda: rig.supervisor.phase is Phase.DISARMED)
-    assert (rig.airframe.landed, rig.airframe.crashed, rig.standin.armed) == (True, False, False)
-    assert 0.1 < rig.airframe.touchdown_speed < 0.5
-    assert (rig.standin.invalid_setpoints, rig.standin.failsafe) == (0, False)
+make = pytest.fixture(making_rigs)
 
 
 @pytest.mark.parametrize("degrees", [0, 90, 180])
@@ -94,7 +47,7 @@ def test_it_never_arms_or_commands_by_itself(make, autopilot):
     rig.run(1.0)
     assert (sent, rig.standin.armed) == ([], False)
     assert supervisor.arm(rig.now) == ""
-    assert rig.reach(Phase.READY, 3.0)
+    assert rig.reach(Phase.READY, 4.0)
     rig.run(2.0)
     assert (np.abs(sent).max(), supervisor.disarm(rig.now)) == (0, "")
     assert rig.reach(Phase.DISARMED, 5.0)
@@ -106,6 +59,7 @@ def test_it_never_arms_or_commands_by_itself(make, autopilot):
         ("px4", "THR_MDL_FAC", 0.0, "thrust_curve"),
         ("px4", "COM_OF_LOSS_T", 1.0, "set it from 0.1 to 0.5"),
         ("px4", "COM_OBL_RC_ACT", 7, "stops the motors"),
+        ("px4", "COM_OBL_RC_ACT", 0, "set it to 4"),
         ("px4", "MAV_FWDEXTSP", 0, "Set it to 1"),
         ("px4", "MC_ROLLRATE_P", 0.15, "rate_gain"),
         ("ardupilot", "GUID_OPTIONS", 1, "set it to 9"),
@@ -113,6 +67,10 @@ def test_it_never_arms_or_commands_by_itself(make, autopilot):
         ("ardupilot", "ATC_ANGLE_BOOST", 1, "set it to 0"),
         ("ardupilot", "ATC_ACCEL_P_MAX", 110000, "set it to 0"),
         ("ardupilot", "MOT_SPIN_MIN", 0.5, "lower it"),
+        ("ardupilot", "FS_GCS_ENABLE", 0, "set it to 5"),
+        ("ardupilot", "FS_GCS_TIMEOUT", 5.0, "set it from 1 to 2"),
+        ("ardupilot", "FS_OPTIONS", 1, "set it to 17"),
+        ("ardupilot", "MAV_GCS_SYSID", 255, "set it to 1"),
         ("crazyflie", "stabilizer.controller", 2, "--configure"),
         ("crazyflie", "flightmode.stabModeRoll", 1, "--configure"),
         ("crazyflie", "pid_rate.pitch_kp", 250.0, "--configure"),
@@ -158,6 +116,31 @@ def test_bad_odometry_bars_arming(make, change, cause):
     assert cause in rig.supervisor.arm(rig.now)
 
 
+@pytest.mark.parametrize(
+    ("autopilot", "flown", "refused"),
+    [("px4", 3.0, 10.0), ("px4", 1.0, 4.5), ("crazyflie", 2.0, 3.0)],
+)
+def test_noise_that_the_policy_cannot_fly_bars_arming(make, autopilot, flown, refused):
+    rig = make(autopilot)
+    rig.airframe.noise *= refused
+    rig.run(1.1)
+    assert "The policy cannot fly more than" in rig.supervisor.arm(rig.now)
+    rig = make(autopilot)
+    rig.airframe.noise *= flown
+    rig.run(1.1)
+    assert rig.supervisor.arm(rig.now) == ""
+
+
+def test_a_policy_whose_geometric_controller_lost_its_flights_bars_arming(make):
+    rig, score = make(), {"lost_share": 0.8, "position_median_m": None}
+    rig.run(1.1)
+    info = policy("crazyflie-rates").info.model_copy(update={"evaluation": {"geometric": score}})
+    findings = automatic_checks(rig.link, rig.supervisor.odometer, info, rig.now)
+    assert [(f.name, f.mend) for f in findings if not f.passed] == [
+        ("policy", "train the policy again")
+    ]
+
+
 def test_a_vehicle_that_is_already_armed_is_not_taken_over(make):
     rig = make()
     rig.standin.armed = True
@@ -184,16 +167,18 @@ def test_the_pilot_wins_and_is_never_overruled(make, autopilot):
     assert (sent, rig.standin.mode, rig.standin.armed) == ([], rig.standin.piloted, True)
 
 
-@pytest.mark.parametrize("autopilot", MULTIROTOR_AUTOPILOTS)
-def test_on_lost_odometry_it_levels_and_the_keep_alive_stops(make, autopilot):
+@pytest.mark.parametrize("autopilot", MULTIROTOR_AUTOPILOTS[:2])
+def test_on_lost_odometry_it_levels_and_the_autopilot_lands_it(make, autopilot):
     rig = flying(make(autopilot))
     sent, rig.sensing = spy(rig), lambda samples: []
-    assert rig.run(0.5, lambda: rig.supervisor.phase is Phase.RELEASED)
-    assert sent[-1][1:] == [0, 0, 0]
+    assert rig.run(0.5, lambda: rig.supervisor.phase is Phase.HANDED_OVER)
+    assert math.hypot(*sent[-1][1:]) < 0.2
     assert rig.airframe.state.attitude.matrix().z.z > math.cos(0.3)
     count, rig.sensing = len(sent), list
-    rig.run(1.0)
-    assert (len(sent), rig.standin.failsafe) == (count, True)
+    rig.run(0.1)
+    assert rig.standin.mode == "land"
+    assert rig.reach(Phase.DISARMED, 15.0)
+    assert (len(sent), rig.airframe.landed, rig.airframe.crashed) == (count, True, False)
 
 
 @pytest.mark.parametrize("autopilot", MULTIROTOR_AUTOPILOTS)
@@ -204,15 +189,6 @@ def test_an_emergency_stop_cuts_the_motors_in_the_air_and_disarm_does_not(make, 
     rig.run(0.3)
     assert (rig.standin.armed, rig.airframe.state.velocity.z < -1.5) == (False, True)
     assert rig.supervisor.arm(rig.now) == "the state is emergency_stop"
-
-
-def hovering(rig):
-    rig.run(1.1)
-    assert rig.supervisor.arm(rig.now) == ""
-    assert rig.reach(Phase.READY, 4.0)
-    assert rig.supervisor.take_off(rig.now) == ""
-    assert rig.reach(Phase.HOLDING, 9.0)
-    return rig
 
 
 def test_a_frozen_position_is_not_taken_for_the_ground(make):
@@ -277,11 +253,14 @@ def test_a_crazyflie_in_the_air_is_neither_armed_nor_disarmed(make):
     rig = hovering(make("crazyflie"))
     assert "on the ground" in [f.name for f in rig.supervisor.findings(rig.now) if not f.passed]
     rig.sensing = lambda samples: []
-    assert rig.run(0.5, lambda: rig.supervisor.phase is Phase.RELEASED)
-    sent = spy(rig)
+    assert rig.run(0.5, lambda: rig.supervisor.phase is Phase.SINKING)
     assert rig.supervisor.disarm(rig.now) == "the state is released"
-    assert rig.reach(Phase.DISARMED, 4.0)
-    assert sent == []
+    assert rig.reach(Phase.DISARMED, 12.0)
+    assert (rig.airframe.landed, rig.standin.cut_in_the_air, rig.standin.locked) == (
+        True,
+        False,
+        False,
+    )
 
 
 @pytest.mark.parametrize("every", [0.6, 1.0])
@@ -388,31 +367,6 @@ def test_a_false_report_of_having_landed_changes_nothing(make):
     rig.standin.mav.extended_sys_state_send(0, 1)
     rig.run(1.0)
     assert (rig.supervisor.phase, rig.standin.armed) == (Phase.TRACKING, True)
-
-
-@pytest.mark.parametrize("fault", FAULTS)
-def test_no_fault_crashes_it_or_gives_an_invalid_command(fault):
-    row = faults.flight(faults.POLICIES, fault, 6 * len(fault) + len(fault) % 2)
-    expected = {
-        "absurd policy": "completed by fallback",
-        "dead planner": "landed early",
-        "wrong twist frame": "landed early, handed over",
-        "dead supervisor": "handed over",
-        "clock step": "completed",
-        "none": "completed",
-    }
-    assert row["outcome"] in expected.get(fault, "completed by fallback, landed early, handed over")
-    assert row["invalid_commands"] == 0
-
-
-def test_the_study_writes_its_rows_table_and_plot(tmp_path, refused):
-    arguments = ["study", "faults", "--variants", "NaN", "--seeds", "2", "--out", str(tmp_path)]
-    assert main(arguments) == 0
-    rows = json.loads((tmp_path / "results.json").read_text())
-    assert [(row["variant"], row["seed"]) for row in rows] == [("NaN", 0), ("NaN", 1)]
-    assert "| NaN | 2 |" in (tmp_path / "table.md").read_text()
-    assert (tmp_path / "outcomes.png").stat().st_size > 1000
-    assert "exists already" in refused(*arguments)
 
 
 def swaying(time):

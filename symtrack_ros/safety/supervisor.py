@@ -1,7 +1,7 @@
 """Decides who flies the vehicle, and whether anyone does.
 
 Each control step has three parts: it gathers the `Situation`, answers the first fault that the
-`RULES` find, and steps the `StateMachine`. docs/hardware.md has the tables.
+`RULES` find, and steps the `StateMachine`. docs/supervisor.md has the tables.
 """
 
 from collections.abc import Callable, Sequence
