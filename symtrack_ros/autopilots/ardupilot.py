@@ -104,7 +104,7 @@ class ArduPilot(MavlinkLink):
         rate = self.own.rate if self.own and now < self.own_at + _OLDEST_POSITION else None
         if not (thrust and rate and math.isfinite(rate.norm())):
             self._behind = rate = ZERO
-        gains = Vec3(*(self.parameters.get(name, 0.0) for name in _ANGLE_GAINS), 0.0)
+        gains = Vec3._make([*(self.parameters.get(name, 0.0) for name in _ANGLE_GAINS), 0.0])
         rates = within_max_rate(Vec3(roll, pitch, yaw) - self._behind.scale(gains))
         self._behind += (rates - rate) * self.vehicle.period
         super().send([thrust, *rates], now)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from symtrack_ros.control.policy import Policy
 from symtrack_ros.control.tracker import Tracker
-from symtrack_ros.geometry import UP, Vec3
+from symtrack_ros.geometry import UP, ZERO, Vec3
 from symtrack_ros.geometry.scalar import clip
 from symtrack_ros.safety.guidance import Row
 from symtrack_ros.safety.hindsight import Hindsight
@@ -30,6 +30,7 @@ _MILD_LIFTS = 0.6, 1.35  # of the hover thrust; also without odometry, and on lo
 _LEVELLING_GAIN = 10.0  # 1/s, without odometry; no measurement is fed back, so it cannot rock
 # Low gains, which are stable with several times the lag and the noise:
 _TILT_GAIN, _DAMPING = 4.5, 0.5  # rad/s per rad of tilt, and per rad/s
+_VELOCITY_MEMORY = 0.05  # s; a noisier velocity would drive the thrust from limit to limit
 _BRAKING_GAIN, _MOST_LEAN = 0.1, 0.25  # rad per m/s; rad
 _CLIMB_GAIN, _HEIGHT_GAIN = 0.35, 0.6  # shares of the hover thrust per m/s, and per m
 
@@ -41,6 +42,7 @@ class Fallback:
         self._vehicle, self._tracker = policy.info.vehicle, Tracker(policy, "geometric", yaw_gain)
         self._hindsight, self._used = Hindsight(self._vehicle.period), 0.0
         self._most_thrust = float(self._vehicle.action_range()[1].sum())
+        self._velocity = ZERO  # m/s, smoothed
         self.start_flight()
 
     def start_flight(self) -> None:
@@ -71,6 +73,8 @@ class Fallback:
         if row and seen.phase is not Phase.TRACKING:
             row = self._softened(row, seen.time)
         command = self._tracker.step_flat(seen.time, state.columns(), row)
+        smoothing = min(self._vehicle.period / _VELOCITY_MEMORY, 1.0)
+        self._velocity += (state.velocity - self._velocity) * smoothing
         if seen.jump is not None or seen.blind:
             self._doubted_at = seen.time
         doubtful = seen.time < self._doubted_at + _DOUBT_TIME
@@ -119,10 +123,10 @@ class Fallback:
     def _gentle(self, state: State, goal: State) -> list[float]:
         """Slow down, and follow the goal's height."""
         axes = state.attitude.matrix()
-        lean = (state.velocity._replace(z=0.0) * -_BRAKING_GAIN).bounded(_MOST_LEAN)
+        lean = (self._velocity._replace(z=0.0) * -_BRAKING_GAIN).bounded(_MOST_LEAN)
         tilt = UP.cross(axes.project((UP + lean).unit()))
         turn = tilt * _TILT_GAIN - state.rate._replace(z=0.0) * _DAMPING
-        lift = 1.0 + _CLIMB_GAIN * (goal.velocity.z - state.velocity.z)
+        lift = 1.0 + _CLIMB_GAIN * (goal.velocity.z - self._velocity.z)
         lift += _HEIGHT_GAIN * (goal.position.z - state.position.z)
         return self._mild(lift / max(axes.z.z, 0.5), turn)
 

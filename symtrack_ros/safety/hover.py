@@ -17,7 +17,7 @@ class Hover:
     def __init__(self, vehicle: Vehicle) -> None:
         self.thrust = vehicle.weight  # N
         self.trim = ZERO  # rad/s that turn nothing, as they make up for an off-centre mass
-        self._period, self._gravity = vehicle.period, vehicle.gravity
+        self._period, self._mass = vehicle.period, vehicle.mass
         gain = Model.of(vehicle).rate_gain if isinstance(vehicle, Multirotor) else Vec3(1, 1, 1)
         self._trim_per_spin = Vec3(-1.0 / gain.x, -1.0 / gain.y, 0.0)  # s
         self.rate_lag = vehicle.delay + 1.0 / gain.x  # s, from a command to the rate
@@ -47,10 +47,11 @@ class Hover:
         (before, _), (after, spin) = self._recent.popleft(), self._recent[0]
         self._trim_memory = min(self._trim_memory + 0.5 * self._period, TRIM_MEMORIES[1])
         trim = spin.scale(self._trim_per_spin)
+        if after.low_gains:  # the estimator is what could not cope, so ask the rate loop itself
+            trim = (Vec3(*after.command[1:]) - after.state.rate)._replace(z=0.0)
         self.trim += (trim - self.trim) * min(self._period / self._trim_memory, 1.0)
         if after.phase not in LANDING:  # the ground must not pass for a lighter vehicle
             # What accelerated it is left out. Over the steps, the velocity's noise cancels.
             gained = after.state.velocity.z - before.state.velocity.z
-            needed = self.thrust * (1.0 + gained / (self._gravity * self._period))
             upwards = after.command[0] * after.state.attitude.matrix().z.z
-            self.thrust += (upwards - needed) * (self._period / MEMORY)
+            self.thrust += ((upwards - self.thrust) * self._period - self._mass * gained) / MEMORY
