@@ -117,7 +117,7 @@ def test_estimates_come_out_in_enu_and_flu(kind, messages):
     port = Port()
     port.waiting = b"\xfd\x09junk" + bytes(20) + b"".join(map(packed, messages))
     port.waiting += packed(odometry(1, (9, 9, 9)), system=2) + packed(odometry(1, ALONG), 1, 197)
-    ((stamp, position, attitude, velocity, rate),) = kind(port, VEHICLE, 1, None).poll(0.0)
+    ((stamp, position, attitude, velocity, rate, _),) = kind(port, VEHICLE, 1, None).poll(0.0)
     nose = (math.cos(math.pi / 6), 0, 0.5)
     np.testing.assert_allclose(
         Rotation.from_quat(attitude).apply(np.eye(3))[:2], [nose, (0, 1, 0)], atol=1e-6

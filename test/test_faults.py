@@ -42,7 +42,7 @@ OUTCOMES = {
     "jitter and reordering": COMPLETED,
     "slow odometry": COMPLETED,
     "outliers": COMPLETED,
-    "position jump": FINISHED | LANDED,
+    "position jump": FINISHED | LANDED | HANDED_OVER,  # a small one kicks a derived velocity
     "heading jump": LANDED,
     "frame reset": LANDED,
     "wrong twist frame": LANDED | HANDED_OVER | REFUSED,

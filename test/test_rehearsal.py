@@ -191,6 +191,7 @@ def test_the_hardware_graph_records_and_fences_and_holds_no_operator(tmp_path):
     )
     assert (nodes["planner"]["autostart"], nodes["planner"]["supervised"]) == (False, True)
     assert nodes["controller"]["yaw_gain"] == nodes["supervisor"]["yaw_gain"] > 0
+    assert nodes["controller"]["repair_twist"] is False
     assert dict(launch(tmp_path, mission="sortie").nodes)["supervisor"]["fence_max"] == [2.25] * 3
 
 

@@ -27,17 +27,21 @@ class Tracker:
     it predicts across the gap. An unusable measurement is replaced by the prediction, and an
     unusable reference by a hover at the last good one. A velocity or a body rate that is zero, is
     not finite or contradicts the poses is derived from the poses, and a bias in one is removed.
+    Turn `repair_twist` off for states that are partly its own predictions, as a supervisor's are:
+    it would take their corrections for a bias, and feed that back.
 
     With a `yaw_gain` (1/s), a rate command's yaw is the reference's rate plus that times the error
     in heading. Autopilots filter yaw, or integrate it, and a law's own high gain then oscillates.
     """
 
-    def __init__(self, policy: Policy, law: str = "network", yaw_gain: float = 0.0) -> None:
+    def __init__(
+        self, policy: Policy, law: str = "network", yaw_gain: float = 0.0, repair_twist: bool = True
+    ) -> None:
         if law not in get_args(LawName):
             raise SymtrackError(f"the law is one of {', '.join(get_args(LawName))}, not '{law}'")
         self._vehicle = vehicle = policy.info.vehicle
         loop = policy.info.loop(cast(LawName, law))
-        self.period = vehicle.period
+        self.period, self._repairs_twist = vehicle.period, repair_twist
         self.rejected_inputs = 0
         self.fallback_steps = 0  # at which the network's output was unusable
         self._network = policy.network if law == "network" else None
@@ -118,7 +122,8 @@ class Tracker:
         if steps > 0:
             self._stepped_at = time + 0.9 * lead  # the ticks drift towards the samples' phase
             try:
-                self._advance(steps, lead, self._twist.repaired(time, state), reference)
+                state = self._twist.repaired(time, state) if self._repairs_twist else state
+                self._advance(steps, lead, state, reference)
                 usable = math.isfinite(sum(self._command) + sum(self._memory))
             except (ArithmeticError, ValueError):
                 usable = False

@@ -72,7 +72,8 @@ def replay(
         raise SymtrackError(f"{log.name} has no command at a time for which it has odometry")
 
     flown = log.setup.get("controller", {}).get("parameters", {})
-    tracker = Tracker(policy, law or flown.get("law", "network"), flown.get("yaw_gain", 0.0))
+    tuning = flown.get("yaw_gain", 0.0), flown.get("repair_twist", False)
+    tracker = Tracker(policy, law or flown.get("law", "network"), *tuning)
     wanted = np.array([(time, wire.wants_mission(told)) for time, _, told in bag.statuses])
     begins = [now[0] for before, now in itertools.pairwise(wanted) if now[1] > before[1]]
     restarts = set(np.searchsorted(asked.times, begins, "right").tolist())

@@ -38,7 +38,7 @@ class Controller(runtime.Process, LifecycleNode):
         try:
             self._settings = settings = runtime.read(self, ControllerParameters)
             policy = settings.load_policy()
-            self._tracker = Tracker(policy, settings.law, settings.yaw_gain)
+            self._tracker = Tracker(policy, settings.law, settings.yaw_gain, settings.repair_twist)
         except (SymtrackError, OSError) as error:
             self._refusal = str(error)
             self.get_logger().error(self._refusal)

@@ -155,6 +155,9 @@ class ControllerParameters(Control):
         False,
         description="simulation only: wait for a late reference, and answer repeated odometry",
     )
+    repair_twist: bool = Field(
+        True, description="check the twist against the poses; a supervisor has done so already"
+    )
     yaw_gain: float = Field(
         0.0,
         ge=0,

@@ -39,7 +39,8 @@ class Fallback:
     """It steps on the commands that were really sent, so it can take over at any step."""
 
     def __init__(self, policy: Policy, yaw_gain: float) -> None:
-        self._vehicle, self._tracker = policy.info.vehicle, Tracker(policy, "geometric", yaw_gain)
+        self._vehicle = policy.info.vehicle
+        self._tracker = Tracker(policy, "geometric", yaw_gain, repair_twist=False)
         self._hindsight, self._used = Hindsight(self._vehicle.period), 0.0
         self._most_thrust = float(self._vehicle.action_range()[1].sum())
         self._velocity = ZERO  # m/s, smoothed

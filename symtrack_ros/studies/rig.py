@@ -80,7 +80,8 @@ class Rig:
     ) -> None:
         self.standin, self.link, self.airframe = standin, link, standin.airframe
         self.supervisor, self._mission = Supervisor(policy, link, safeguards), plan
-        self._controller, self._schedule = Tracker(policy, yaw_gain=safeguards.yaw_gain), Schedule()
+        self._controller = Tracker(policy, yaw_gain=safeguards.yaw_gain, repair_twist=False)
+        self._schedule = Schedule()
         self.sensing: Callable[[list[Sample]], list[Sample]] = list
         self.answering: Callable[[list[float]], Sequence[float] | None] = list
         self.planner_alive = self.supervisor_alive = True

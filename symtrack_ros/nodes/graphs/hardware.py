@@ -62,7 +62,10 @@ def supervised_nodes(options: HardwareOptions, plan: Plan) -> list[NodeSpec]:
     return [
         NodeSpec("supervisor", parameters(SupervisorParameters, options, **given)),
         NodeSpec("planner", parameters(PlannerParameters, options, supervised=True)),
-        NodeSpec("controller", parameters(ControllerParameters, options, autostart=True)),
+        NodeSpec(
+            "controller",
+            parameters(ControllerParameters, options, autostart=True, repair_twist=False),
+        ),
     ]
 
 
