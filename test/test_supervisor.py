@@ -57,7 +57,7 @@ def test_it_never_arms_or_commands_by_itself(make, autopilot):
     ("autopilot", "name", "value", "mend"),
     [
         ("px4", "THR_MDL_FAC", 0.0, "thrust_curve"),
-        ("px4", "COM_OF_LOSS_T", 1.0, "set it from 0.1 to 0.5"),
+        ("px4", "COM_OF_LOSS_T", 1.0, "set it from 0.1 to 0.2"),
         ("px4", "COM_OBL_RC_ACT", 7, "stops the motors"),
         ("px4", "COM_OBL_RC_ACT", 0, "set it to 4"),
         ("px4", "MAV_FWDEXTSP", 0, "Set it to 1"),

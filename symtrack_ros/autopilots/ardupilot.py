@@ -142,7 +142,7 @@ class ArduPilot(MavlinkLink):
             ),
             self.setting(
                 "GUID_TIMEOUT",
-                values["GUID_TIMEOUT"] <= LONGEST_TIMEOUT,
+                round(values["GUID_TIMEOUT"], 3) <= LONGEST_TIMEOUT,
                 f"A stale command stays in force so long: set it from 0.1 to {LONGEST_TIMEOUT}",
             ),
             self.setting(

@@ -17,7 +17,7 @@ from symtrack_ros.errors import SymtrackError
 from symtrack_ros.vehicles import Multirotor
 
 SILENCE = 0.5  # s without any message, after which the autopilot is gone
-LONGEST_TIMEOUT = 0.5  # s for which the autopilot may fly on a stale command
+LONGEST_TIMEOUT = 0.2  # s on a stale command; 3 rad/s for much longer would turn the vehicle over
 _REPORT_PERIOD = 0.1  # s between the reports on its estimator and sensors that are asked for
 _OLDEST_REPORT = 1.0  # s; some come only as often as a GNSS receiver's fixes
 _FORCE = 21196  # with a disarm command, in flight too

@@ -81,7 +81,7 @@ class Px4(MavlinkLink):
             ),
             self.setting(
                 "COM_OF_LOSS_T",
-                0.1 <= timeout <= LONGEST_TIMEOUT,
+                0.1 <= round(timeout, 3) <= LONGEST_TIMEOUT,
                 f"A stale command stays in force so long: set it from 0.1 to {LONGEST_TIMEOUT}",
             ),
             self.setting(

@@ -35,7 +35,7 @@ def noise_findings(arrivals: Sequence[Arrival]) -> list[Finding]:
 
 
 def _scatter(arrivals: Sequence[Arrival]) -> np.ndarray:
-    """Return the RMS of each part about a straight line, as a free flyer may be drifting."""
+    """Return the RMS of each part about a cubic, as the vehicle may be drifting or settling."""
     origin = arrivals[0].state.attitude.inverse()
     rows = np.array(
         [
@@ -44,6 +44,6 @@ def _scatter(arrivals: Sequence[Arrival]) -> np.ndarray:
         ]
     )
     times = np.array([each.time - each.lateness for each in arrivals])
-    line = np.vander(times - times[0], 2)
-    residuals = rows - line @ np.linalg.lstsq(line, rows, rcond=None)[0]
+    curve = np.vander(times - times[0], 4)
+    residuals = rows - curve @ np.linalg.lstsq(curve, rows, rcond=None)[0]
     return np.sqrt(np.square(residuals).reshape(-1, 4, 3).mean(axis=(0, 2)))

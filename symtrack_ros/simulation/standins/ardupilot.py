@@ -38,7 +38,7 @@ class ArduPilotStandIn(MavlinkCopter):
         self._shaped, self._behind = [0.0] * 3, [0.0] * 3  # rad/s; rad
         least = min(0.15, unsquared(0.2 * self.hover_share, CURVE))
         self.parameters = {
-            **{"GUID_OPTIONS": 8, "GUID_TIMEOUT": 0.3, "ATC_ANGLE_BOOST": 0, "ATC_RATE_FF_ENAB": 1},
+            **{"GUID_OPTIONS": 8, "GUID_TIMEOUT": 0.2, "ATC_ANGLE_BOOST": 0, "ATC_RATE_FF_ENAB": 1},
             **{"MOT_THST_EXPO": CURVE, "MOT_SPIN_MIN": least, "MOT_SPIN_MAX": 0.95},
             **{"ATC_ACCEL_R_MAX": 0, "ATC_ACCEL_P_MAX": 0, "ATC_ACCEL_Y_MAX": 27000},
             **{"FS_GCS_ENABLE": 5, "FS_GCS_TIMEOUT": 1.0, "MAV_GCS_SYSID": 1, "FS_OPTIONS": 16},

@@ -41,7 +41,7 @@ class Px4StandIn(MavlinkCopter):
         self._mix, self._yaw_torque = mix.tolist(), 0.0
         self.parameters = {
             "THR_MDL_FAC": CURVE,
-            "COM_OF_LOSS_T": 0.3,
+            "COM_OF_LOSS_T": 0.2,
             "COM_OBL_RC_ACT": 4,
             "MAV_FWDEXTSP": 1,
         }
