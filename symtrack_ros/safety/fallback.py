@@ -55,6 +55,10 @@ class Fallback:
         """Forget the estimate, after a time in which the vehicle did not obey its model."""
         self._tracker.reset()
 
+    def lower_gains(self) -> None:
+        self.low_gains = True
+        self.hover.distrust_recent()
+
     def state_at(self, time: float, odometer: Odometer) -> State:
         """Return a new sample brought up to date, or else the prediction."""
         fresh, self._used = odometer.measured_at > self._used, odometer.measured_at
@@ -92,6 +96,12 @@ class Fallback:
             command[1:] = within_max_rate(Vec3(*command[1:]), _PAD_RATE)
         return command
 
+    def feeling(self, seen: Situation, row: Row | None, lift: float) -> list[float]:
+        """Return the command that tests a touchdown. Only low gains steer without a fight."""
+        _, *rates = self.command(seen, row)
+        thrust, *trim = self.hover.command(lift)
+        return [thrust, *(rates if self.low_gains else trim)]
+
     def sent(self, command: Sequence[float]) -> None:
         self._tracker.sent_instead(command)
         if self._vehicle.gravity:
@@ -103,7 +113,8 @@ class Fallback:
         elif spoiled or not self._tracker.prediction(seen.time):
             self.hover.distrust_recent()
         else:
-            self.hover.learn(seen, self._tracker.unexplained_spin())
+            calm = seen._replace(state=seen.state._replace(velocity=self._velocity))
+            self.hover.learn(calm, self._tracker.unexplained_spin())
 
     def _softened(self, row: Row, time: float) -> Row:
         """Move the reference part of the way to the vehicle, which lowers the horizontal gains."""

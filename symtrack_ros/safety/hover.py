@@ -50,7 +50,8 @@ class Hover:
         if after.low_gains:  # the estimator is what could not cope, so ask the rate loop itself
             trim = (Vec3(*after.command[1:]) - after.state.rate)._replace(z=0.0)
         self.trim += (trim - self.trim) * min(self._period / self._trim_memory, 1.0)
-        if after.phase not in LANDING:  # the ground must not pass for a lighter vehicle
+        # The ground must not pass for a lighter vehicle. Low gains have no other integral term.
+        if after.low_gains or after.phase not in LANDING:
             # What accelerated it is left out. Over the steps, the velocity's noise cancels.
             gained = after.state.velocity.z - before.state.velocity.z
             upwards = after.command[0] * after.state.attitude.matrix().z.z

@@ -166,9 +166,9 @@ class StateMachine:
         elif self._touchdown.suspected and not seen.blind:
             if self.phase is Phase.DESCENDING:
                 self.enter(Phase.TOUCHING_DOWN, now)
-            self.fallback.command(seen, self.guidance.row(seen.time))  # to keep it up to date
             lift = float(np.interp(now - self.since, *_FEELING))
-            self.commands.send(self.fallback.hover.command(lift), seen.time, now)
+            command = self.fallback.feeling(seen, self.guidance.row(seen.time), lift)
+            self.commands.send(command, seen.time, now)
         else:
             if self.phase is Phase.TOUCHING_DOWN:
                 self.enter(Phase.DESCENDING, now)

@@ -196,7 +196,7 @@ class Supervisor:
             case Response.SPIN_DOWN:
                 machine.spin_down(seen, now)
             case Response.CALM if not self.link.can_land:
-                self._fallback.low_gains = True
+                self._fallback.lower_gains()
                 machine.descend(now, seen.state)
             case Response.HAND_OVER | Response.CALM:
                 machine.hand_over(now, awaits_odometry=isinstance(monitor, OdometryLost))

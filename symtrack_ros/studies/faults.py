@@ -83,7 +83,9 @@ def rig_for(name: str, autopilot: str, rng: np.random.Generator) -> Rig:
     gates = rng.uniform([-1.5, -1.5, lowest], [1.5, 1.5, lowest + 1.0], (3, 3)).tolist()
     waypoints = [{"position": [0, 0, 1], "yaw": heading}, *gates[:2]]
     waypoints.append({"position": gates[2], "yaw": heading + rng.normal()})
-    mission = Mission.model_validate({"waypoints": waypoints, "max_speed": rng.uniform(1.0, 2.5)})
+    room = {"min": [-2.5, -2.5, lowest - 0.3], "max": [2.5, 2.5, 2.5]}  # inside the supervisor's
+    limits = {"max_speed": rng.uniform(1.0, 2.5), "geofence": room}
+    mission = Mission.model_validate({"waypoints": waypoints, **limits})
     standin, link = connected(autopilot, airframe, vehicle, ("cpp", "cflib")[rng.integers(2)])
     if isinstance(standin, MavlinkCopter):
         standin.estimator.source = ("vision", "gnss")[rng.integers(2)]
