@@ -1,5 +1,5 @@
 # Each target sets up .venv as far as it needs.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 DEMO := out/demo
 # A sourced ROS has its own rclpy, which the wheels must never shadow.
@@ -11,6 +11,9 @@ EXTRAS_demo := $(ROS)cpu,train,sim
 EXTRAS_test := $(ROS)test
 EXTRAS_lint := $(EXTRAS_test),lint
 EXTRAS_all := $(EXTRAS_lint),control,bench
+
+# PyBullet has no wheel for this Python. With little optimisation it compiles in under three minutes.
+BULLET_FLAGS := -O1 -DNDEBUG -w
 
 # Modules are compiled as they are first imported, which is far fewer than are installed.
 # Were that not kept, the tests' hundreds of processes would each compile them again.
@@ -55,5 +58,5 @@ $(BIN)/python:
 	touch .venv/COLCON_IGNORE
 
 .venv/has-%: setup.py | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$(EXTRAS_$*)]'
+	CXXFLAGS='$(BULLET_FLAGS)' CFLAGS='$(BULLET_FLAGS)' $(BIN)/python -m pip install --quiet --no-compile --editable '.[$(EXTRAS_$*)]'
 	touch $@

@@ -29,10 +29,10 @@ MAVLINK = ["pymavlink>=2.4.41", "pyserial"]
 REPORT = ["lz4", "matplotlib", "plotly>=5.18", "pyulog", "zstandard"]
 REPORT += ["rosbags>=0.11,<0.12"]  # logs/writer.py flushes its MCAP writer
 # learning/compiler.py depends on CPU compiler options of this JAX series.
-TRAIN = ["jax>=0.10.2,<0.11", "flatbuffers", "matplotlib", "onnx>=1.15", "rich"]
+TRAIN = ["jax>=0.12.2,<0.13", "flatbuffers", "matplotlib", "onnx>=1.15", "rich"]
 GYM = [*TRAIN, "gymnasium>=1.1"]
 SIM = [*REPORT, *MAVLINK, "pybullet>=3.2.5"]
-PEER_LEARNER = ["stable-baselines3", "torch==2.13.0"]
+PEER_LEARNER = ["stable-baselines3", "torch"]
 
 setup(
     name=PACKAGE,
@@ -41,6 +41,7 @@ setup(
     ),
     description="Symmetry-reduced trajectory tracking for flying robots, trained in seconds",
     license="Apache-2.0",
+    # A node runs on the Python of its ROS distribution, and that of Humble is 3.10.
     python_requires=">=3.10",
     packages=find_packages(include=[f"{PACKAGE}*"]),
     package_data={PACKAGE: ["py.typed", "logs/report.html"]},
@@ -67,7 +68,7 @@ setup(
         "cpu": CPU,
         "gpu": ["onnxruntime-gpu>=1.17"],
         "train": TRAIN,
-        "train-gpu": [*TRAIN, "jax[cuda12]"],
+        "train-gpu": [*TRAIN, "jax[cuda13]"],
         "gym": GYM,
         "control": [*TRAIN, "gymnasium[box2d]>=1.1", "dm_control"],
         "cluster": ["distributed"],
@@ -96,7 +97,7 @@ setup(
         "lint": ["import-linter", "mypy", "ruff"],
         "bench": [
             "casadi",
-            "crazyflow==0.2.1",
+            "crazyflow==0.4.0",
             "foundation-policy==1.0.2",
             "rotorpy==3.0.0",
             *PEER_LEARNER,

@@ -14,6 +14,8 @@ from bench.common import copy_of_checkout
 from symtrack_ros.nodes.graphs import runner
 from symtrack_ros.nodes.graphs.simulation import SimulationOptions, simulation
 
+pytestmark = pytest.mark.skipif(not shutil.which("micromamba"), reason="it provides the Pythons")
+
 WHERE = "import symtrack_ros.assets as a; print(a.__file__, a.locate('policy', 'crazyflie'))"
 OURS = ("PYTHONPATH", "LD_LIBRARY_PATH", "AMENT_PREFIX_PATH", "_ROS_WHEELS")
 
@@ -35,19 +37,16 @@ def error_of(out):
     return json.loads(Path(out, "metrics.json").read_text())["position_rmse_m"]
 
 
-def require_the_main_job(in_new, tmp_path):
-    assert in_new("python", "-c", WHERE).count(str(tmp_path / "new")) == 2
-    in_new("symtrack", "train", "crazyflie", "--out", "policy.onnx")
-    in_new("symtrack", "fly", "tour", "--policy", "policy.onnx", "--out", "flight")
-    assert error_of("flight") < 0.01
+def conda_environment(tmp_path, *packages):
+    run("micromamba", "create", "-y", "-p", tmp_path / "new", "-c", "conda-forge", "pip", *packages)
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 12), reason="PyBullet would compile for minutes")
-def test_a_wheel_serves_a_vehicle_with_old_numpy_and_then_trains(tmp_path, in_new, monkeypatch):
-    run(sys.executable, "-m", "venv", tmp_path / "new")
+def test_a_wheel_serves_a_vehicle_with_humbles_python_and_old_numpy(tmp_path, in_new, monkeypatch):
+    conda_environment(tmp_path, "python=3.10")
     in_new("pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, copy_of_checkout(tmp_path))
     (wheel,) = tmp_path.glob("*.whl")
     in_new("pip", "install", "--no-compile", f"{wheel}[cpu,mavlink,report,ros]", "numpy==1.26.4")
+    assert in_new("python", "-c", WHERE).count(str(tmp_path / "new")) == 2
     assert {"jax", "pybullet", "onnx"}.isdisjoint(in_new("pip", "list").split())
     in_new("python", "-c", "import symtrack_ros.nodes.supervisor, symtrack_ros.autopilots.px4")
 
@@ -67,15 +66,13 @@ def test_a_wheel_serves_a_vehicle_with_old_numpy_and_then_trains(tmp_path, in_ne
     refusal = subprocess.run(command, env=unsourced(os.environ), capture_output=True, text=True)
     assert "its extra 'train'" in refusal.stderr
 
-    in_new("pip", "install", "--no-compile", f"{wheel}[train,sim]")
-    require_the_main_job(in_new, tmp_path)
 
-
-@pytest.mark.skipif(not shutil.which("micromamba"), reason="it provides Python 3.12 and PyBullet")
-def test_a_git_url_on_python_3_12(tmp_path, in_new):
+def test_a_git_url_serves_the_main_job_on_jazzys_python(tmp_path, in_new):
     """PyPI has no wheel of PyBullet for it, and compiling takes minutes."""
-    packages = "python=3.12", "pip", "pybullet"
-    run("micromamba", "create", "-y", "-p", tmp_path / "new", "-c", "conda-forge", *packages)
+    conda_environment(tmp_path, "python=3.12", "pybullet")
     url = f"symtrack_ros[cpu,train,sim,ros] @ git+file://localhost{copy_of_checkout(tmp_path)}"
     in_new("pip", "install", "--no-compile", url)
-    require_the_main_job(in_new, tmp_path)
+    assert in_new("python", "-c", WHERE).count(str(tmp_path / "new")) == 2
+    in_new("symtrack", "train", "crazyflie", "--out", "policy.onnx")
+    in_new("symtrack", "fly", "tour", "--policy", "policy.onnx", "--out", "flight")
+    assert error_of("flight") < 0.01

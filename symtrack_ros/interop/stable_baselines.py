@@ -10,7 +10,7 @@ from symtrack_ros.geometry import Array
 from symtrack_ros.interop.gymnasium import TrackingVectorEnv
 
 
-class TrackingVecEnv(VecEnv):
+class TrackingVecEnv(VecEnv):  # type: ignore[misc]
     """Takes the arguments of `gymnasium.make_vec`. An episode restarts in its last step."""
 
     def __init__(self, env_id: str, num_envs: int, **options: Any) -> None:

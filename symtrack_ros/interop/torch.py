@@ -16,7 +16,7 @@ from symtrack_ros.learning.mdp.export import describe
 from symtrack_ros.outputs import refuse_to_overwrite
 
 
-class _Predictor(torch.nn.Module):
+class _Predictor(torch.nn.Module):  # type: ignore[misc]
     """Stable-Baselines3's `predict(deterministic=True)`, behind any VecNormalize."""
 
     def __init__(self, model: Any, env: Any) -> None:
@@ -79,7 +79,7 @@ def _to_onnx(module: torch.nn.Module, features: int, efforts: int, device: torch
         torch.onnx.export(
             module,
             (example,),
-            file,  # type: ignore[arg-type]
+            file,
             input_names=[policy.INPUT],
             output_names=[policy.OUTPUT],
             dynamic_axes={name: {0: "batch"} for name in (policy.INPUT, policy.OUTPUT)},

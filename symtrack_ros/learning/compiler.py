@@ -14,10 +14,8 @@ import numpy as np
 
 from symtrack_ros.files import replacing
 
-# The rollout is thousands of tiny element-wise operations. XLA's default CPU emitters recompute
-# shared terms so often that its gradient runs hundreds of times slower; setup.py pins the JAX
-# releases that have these options.
-_ELEMENTWISE = {"xla_cpu_use_fusion_emitters": False}
+# The rollout is thousands of tiny element-wise operations. XLA's options come and go, so setup.py
+# pins the JAX series that has these.
 _CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_multi_thread_eigen": False}
 _MULTI_OUTPUT_FUSION = "--xla_backend_extra_options=xla_cpu_use_multi_output_fusion=1"
 _TRACED_PACKAGES = ("geometry", "vehicles", "symmetry", "control", "learning")
@@ -38,16 +36,13 @@ def configure() -> None:
         jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "xla"))
 
 
-def _options(elementwise: bool = True) -> dict[str, Any] | None:
+def _options() -> dict[str, Any] | None:
     configure()
-    if jax.default_backend() != "cpu":
-        return None
-    return _CPU_OPTIONS | _ELEMENTWISE if elementwise else _CPU_OPTIONS
+    return _CPU_OPTIONS if jax.default_backend() == "cpu" else None
 
 
-def jit(function: Callable[..., Any], elementwise: bool = True, **more: Any) -> Callable[..., Any]:
-    """Without `elementwise`, for a program that is mostly matrix products."""
-    return jax.jit(function, compiler_options=_options(elementwise), **more)
+def jit(function: Callable[..., Any], **more: Any) -> Callable[..., Any]:
+    return jax.jit(function, compiler_options=_options(), **more)
 
 
 def shared(build: Callable[..., Built]) -> Callable[..., Built]:

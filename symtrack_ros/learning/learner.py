@@ -22,6 +22,7 @@ GAIN_RATE, WEIGHT_RATE = 0.12, 0.02  # peak learning rates; gains are tuned by t
 WARM_UP = 10  # steps
 CLIP = 1.5  # times the usual gradient norm
 REFRESH_EVERY = 10  # steps between the optimiser's eigendecompositions
+UNSTABLE, RETREAT = 0.2, 0.1  # m of median error; the share of the way back, at each such step
 SOAP = soap.Options()
 COST = Cost()
 
@@ -106,7 +107,18 @@ class Learner:
         """Take one optimiser step per seed; return each one's median position error (m)."""
         outcomes = self.fly(self.runs, windows)
         self.runs = [self._descend(run, gradients, step) for run, gradients, _ in outcomes]
-        return [float(np.median(errors.position) ** 0.5) for *_, errors in outcomes]
+        medians = [float(np.median(errors.position) ** 0.5) for *_, errors in outcomes]
+        self.runs = [
+            self._retreat(run) if median > UNSTABLE else run
+            for run, median in zip(self.runs, medians, strict=True)
+        ]
+        return medians
+
+    def _retreat(self, run: Progress) -> Progress:
+        """Move the gains towards their start, as an unstable loop's gradient shows no way back."""
+        factors, *weights = run.parameters
+        factors = factors + RETREAT * (np.log(self.law.initial_factors()) - factors)
+        return run._replace(parameters=(factors, *weights))
 
     def _descend(self, run: Progress, gradients: Matrices, step: int) -> Progress:
         norm = np.sqrt(sum(np.square(gradient, dtype=float).sum() for gradient in gradients))

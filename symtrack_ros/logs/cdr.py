@@ -78,8 +78,8 @@ def batches(kind: str, messages: Sequence[bytes]) -> Iterator[tuple[Indices, Any
         by_length[length].append(index)
     for members in by_length.values():
         indices = np.array(members)
-        rows = np.frombuffer(b"".join([messages[i] for i in members]), np.uint8)
-        rows = rows.reshape(len(members), -1)
+        joined = b"".join([messages[i] for i in members])
+        rows = np.frombuffer(joined, np.uint8).reshape(len(members), -1)
         shapes = 0
         while len(rows) and shapes < _MOST_SHAPES:
             try:

@@ -77,7 +77,7 @@ def require_one_run(times: Floats, place: Callable[[int], str]) -> None:
         steady = len(around) >= 2 * _STEADY - 3 and ((around >= 0) & (around < _SLOW)).all()
         if steady and after[0] < before[-1] - _RESET:
             raise SymtrackError(
-                f"{place(back + 1)}: its time goes back by {times[back] - times[back + 1]:.1f} s, "
+                f"{place(int(back) + 1)}: its time goes back by {times[back] - times[back + 1]:.1f} s, "
                 "so it holds two flights, or its clock was set: give each part a log of its own"
             )
 

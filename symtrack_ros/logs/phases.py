@@ -50,10 +50,10 @@ def infer(log: FlightLog, standing: Callable[[Floats], Flags] | None = None) -> 
     bounds, begins = np.concatenate([[-1], down, [len(times)]]), {0: "ground"}
     for sortie, cruise in zip(sorties, np.split(aloft, first[1:]), strict=False):
         begins[bounds[sortie] + 1] = "takeoff" if sortie else "cruise"
-        begins[cruise[0]] = "cruise"
+        begins[int(cruise[0])] = "cruise"
         if sortie < len(down) or heights[-1] - ground < _CLEAR:
             # A vehicle that fell while its reference stayed up was not landing.
             end = cruise[-1] + 1 + np.flatnonzero(high[cruise[-1] : bounds[sortie + 1]])[-1:].sum()
-            begins |= {end: "land", bounds[sortie + 1]: "ground"}
+            begins |= {int(end): "land", bounds[sortie + 1]: "ground"}
     begins.pop(len(times), None)
     return [Event(times[index], name) for index, name in sorted(begins.items())]

@@ -89,7 +89,7 @@ class Stream:
         table = np.empty((len(points), 2 + len(points[0]), len(received)))
         for rows, values in zip(table, points, strict=True):
             for row, value in zip(rows, (stamps, received, *values), strict=True):
-                row[:] = value
+                row[:] = np.asarray(value)
         return table.transpose(1, 2, 0)
 
     def samples(self, source: str) -> tuple[Messages, Floats]:

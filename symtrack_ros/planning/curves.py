@@ -91,7 +91,7 @@ class Curve:
         for piece, order, column in np.argwhere(jumps > NEGLIGIBLE):
             name = ("", "rate of ", "acceleration of ")[order] + ("x", "y", "z", "yaw")[column]
             size = jumps[piece, order, column]
-            return piece + 1, f"the {name} jumps by {size:.3g} from the piece before"
+            return int(piece) + 1, f"the {name} jumps by {size:.3g} from the piece before"
         return None
 
     def rests_at_both_ends(self) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from symtrack_ros.autopilots.link import Sample
 from symtrack_ros.geometry import UP, ZERO, Quaternion, Vec3
 from symtrack_ros.planning.mission import Waypoint
 from symtrack_ros.planning.replanning import replan
+from symtrack_ros.planning.rules import Rules
 from symtrack_ros.safety.odometry import STALE
 from symtrack_ros.simulation.standins.airframe import Ground
 from symtrack_ros.simulation.standins.mavlink import MavlinkCopter
@@ -328,7 +330,8 @@ def _dead_planner(rig: Rig, rng: Random) -> None:
 def _geofence(rig: Rig, rng: Random) -> None:
     angle = rng.uniform(0, math.tau)
     goal = Waypoint(position=(9 * math.cos(angle), 9 * math.sin(angle), rng.uniform(0.5, 6)))
-    rig.change_plan(lambda plan, time: replan(plan, time, [goal]))
+    rules = Rules(rig.plan.rules.mission.model_copy(update={"geofence": None}), rig.plan.vehicle)
+    rig.change_plan(lambda plan, time: replan(replace(plan, rules=rules), time, [goal]))
 
 
 @_fault("dead supervisor")

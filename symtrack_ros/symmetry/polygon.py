@@ -47,7 +47,7 @@ class TransformationMdp(NamedTuple):
     def action_values(self, goals: Indices) -> Floats:
         """(goals, states, actions), by value iteration: Algorithm 1 for one goal, and 2 for all."""
         arrives = self.successors == goals[:, None, None]
-        values = np.zeros(arrives.shape)
+        values: np.ndarray = np.zeros(arrives.shape)
         while True:
             updated = np.where(arrives, 1.0, DISCOUNT * values.max(axis=2)[:, self.successors])
             if (updated == values).all():

@@ -29,7 +29,7 @@ class Progress(NamedTuple):
 
 
 class Gradient:
-    name, elementwise = "gradient", True
+    name = "gradient"
 
     def __init__(self, environment: Environment, settings: GradientSettings) -> None:
         self.environment, self.settings, task = environment, settings, environment.task

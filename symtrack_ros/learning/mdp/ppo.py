@@ -93,7 +93,7 @@ def advantages(
 
 
 class Ppo:
-    name, elementwise = "ppo", False
+    name = "ppo"
 
     def __init__(self, environment: Environment, settings: PpoSettings) -> None:
         self.environment, self.settings = environment, settings

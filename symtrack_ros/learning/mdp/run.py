@@ -30,7 +30,6 @@ class Learner(Protocol):
     name: str
     environment: Environment
     samples: int  # steps of the MDP in one of the learner's
-    elementwise: bool  # for `compiler.jit`
 
     @property
     def settings(self) -> Any:
@@ -107,14 +106,13 @@ class Program:
         def fly(actor: Layers) -> Flights:
             return flights.fly(unseen, lambda batch: forward(actor, unseen.observe(batch)))
 
-        self.jit = functools.partial(compiler.jit, elementwise=learner.elementwise)
-        self.begin: Callable[[Array], Any] = self.jit(_over_seeds(begin))
-        self.learn: Callable[..., Any] = self.jit(
+        self.begin: Callable[[Array], Any] = compiler.jit(_over_seeds(begin))
+        self.learn: Callable[..., Any] = compiler.jit(
             lambda progress, seeds, first: _over_seeds(functools.partial(learn, first=first))(
                 progress, seeds
             )
         )
-        self.fly: Callable[[Layers], Flights] = self.jit(_over_seeds(fly))
+        self.fly: Callable[[Layers], Flights] = compiler.jit(_over_seeds(fly))
 
 
 def _each(tree: Any) -> list[Any]:
@@ -201,7 +199,7 @@ class MdpRun:
     def evaluate(self) -> list[dict[str, Score]]:
         """For each seed, the score of each law, and of the network before training."""
         unseen = self._program.unseen
-        geometric = self._program.jit(lambda: flights.fly(unseen, unseen.geometric))
+        geometric = compiler.jit(lambda: flights.fly(unseen, unseen.geometric))
         fallback = jax.device_get(geometric()).score()
         return [
             {"network": after.score(), "geometric": fallback, "untrained": before.score()}

@@ -94,7 +94,7 @@ class Simulator(abc.ABC):
             back, reached, _ = self.probe(key)
             return jax.lax.map(self.observe, jnp.stack([back.start, back.end, reached])), back.kept
 
-        seen, kept = jax.device_get(compiler.jit(observed, elementwise=False)(jax.random.key(0)))
+        seen, kept = jax.device_get(compiler.jit(observed)(jax.random.key(0)))
         return Feasibility.of(*seen[..., kept])
 
     def run(self, recipe: Recipe, tsda: bool, seed: int) -> "CompiledRun":
@@ -175,9 +175,10 @@ class Program:
             law = functools.partial(agent.act, state)
             return self.simulator.mean_return(law, agent.schedule.episodes)
 
-        jit = functools.partial(compiler.jit, elementwise=False)
-        self.begin = jit(lambda seed: training.begin(jax.random.fold_in(jax.random.key(seed), 0)))
-        self.learn, self.evaluate = jit(learn, donate_argnums=0), jit(evaluate)
+        self.begin = compiler.jit(
+            lambda seed: training.begin(jax.random.fold_in(jax.random.key(seed), 0))
+        )
+        self.learn, self.evaluate = compiler.jit(learn, donate_argnums=0), compiler.jit(evaluate)
 
 
 @compiler.shared

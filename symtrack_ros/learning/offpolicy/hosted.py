@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -84,10 +83,9 @@ class HostedRun:
         def key(number: Array) -> Array:
             return jax.random.fold_in(jax.random.key(seed), number)
 
-        jit = functools.partial(compiler.jit, elementwise=False)
-        self._tick, self._act = jit(tick, donate_argnums=0), jit(agent.act)
-        self._draw = jit(lambda step: draw_block(agent, key(1 + step)))
-        self._student = jit(lambda: Student.new(agent, key(0), store.width, tsda))()
+        self._tick, self._act = compiler.jit(tick, donate_argnums=0), compiler.jit(agent.act)
+        self._draw = compiler.jit(lambda step: draw_block(agent, key(1 + step)))
+        self._student = compiler.jit(lambda: Student.new(agent, key(0), store.width, tsda))()
         self._action: Array = None  # the next, if an episode is under way
         self._backwards = collections.deque[tuple[Array, float]](maxlen=store.depth)
 

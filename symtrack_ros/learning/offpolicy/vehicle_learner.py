@@ -44,7 +44,7 @@ def tracking_recipe(task: Task, sizes: Sizes = DEFAULT_SIZES["sac"]) -> Recipe:
 
 
 class VehicleSac:
-    name, elementwise = "sac", False
+    name = "sac"
 
     def __init__(
         self, task: Task, reduction: str, sizes: Sizes, choice: Tsda, on_note: Callable[[str], None]

@@ -53,7 +53,7 @@ def _gauss_newton_step(misfits: Floats, *terms: tuple[Floats, Floats]) -> Floats
     Summing over the outputs o first spares most of the work of forming those slopes.
     """
     count, size = terms[0][1].shape
-    normal = np.zeros((size * size, size * size))  # at first by (i, k) and (j, l)
+    normal: np.ndarray = np.zeros((size * size, size * size))  # at first by (i, k) and (j, l)
     for (left, right), (other_left, other_right) in itertools.product(terms, repeat=2):
         lefts = (left.swapaxes(1, 2) @ other_left).reshape(-1, size * size)
         rights = (right[:, :, None] * other_right[:, None]).reshape(count, -1)
