@@ -10,6 +10,7 @@ VENV_OPTIONS := $(if $(ROS_DISTRO),--system-site-packages)
 EXTRAS_demo := $(ROS)cpu,train,sim
 EXTRAS_test := $(ROS)test
 EXTRAS_lint := $(EXTRAS_test),lint
+EXTRAS_slow := $(EXTRAS_test),torch
 EXTRAS_all := $(EXTRAS_lint),control,bench
 
 # PyBullet has no wheel for this Python. With little optimisation it compiles in under three minutes.
@@ -29,7 +30,7 @@ test: .venv/has-test
 	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not (real_time or launch or slow)"
 	$(BIN)/python -m pytest -m real_time
 
-test-slow: .venv/has-test
+test-slow: .venv/has-slow
 	$(BIN)/python -m pytest -n 2 --dist loadfile -m slow
 
 lint: .venv/has-lint

@@ -91,9 +91,9 @@ setup(
             "colcon-ros",
             "colcon-bash",
             "colcon-recursive-crawl",
-            "setuptools<80",  # as colcon needs; torch alone would take a newer one
-            *PEER_LEARNER,
+            "setuptools<80",  # as colcon needs
         ],
+        "torch": PEER_LEARNER,
         "lint": ["import-linter", "mypy", "ruff"],
         "bench": [
             "casadi",

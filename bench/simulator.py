@@ -4,9 +4,7 @@ Both take a new rotor command every step. The error is each simulator's distance
 of the same open-loop manoeuvre, from itself at a twentieth of its step.
 """
 
-import enum
 import os
-import sys
 import timeit
 from collections.abc import Callable
 
@@ -20,8 +18,6 @@ MANOEUVRE = 1.1 + 0.08 * np.cos(np.outer(0.01 * np.arange(STEPS), [11.0, 14.0, 1
 
 
 def _crazyflow(count: int, refinement: int) -> Callable[[], np.ndarray]:
-    if sys.version_info < (3, 12):  # Crazyflow tests enum values with `in`, as 3.12 allows
-        enum.EnumMeta.__contains__ = lambda kind, value: value in list(kind)
     from crazyflow import Control, Sim  # before anything imports SciPy
 
     sim = Sim(n_worlds=count, drone="cf2x_L250", control=Control.rotor_vel, freq=500 * refinement)

@@ -10,7 +10,7 @@ from symtrack_ros.cli.main import main
 from symtrack_ros.learning import compiler
 from symtrack_ros.nodes import isolation
 
-SLOWEST = "test_installs", "test_training", "test_docs", "test_identification", "test_study"
+SLOWEST = "test_training", "test_faults", "test_flight", "test_supervisor", "test_nodes"
 
 
 def pytest_collection_modifyitems(items):

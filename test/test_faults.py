@@ -68,8 +68,11 @@ OUTCOMES = {
 }
 SEEDS = {fault: 20_000 + index for index, fault in enumerate(FAULTS)}
 
+# CI has time for half of them, which are on all three links in turn.
+CASES = [pytest.param(f, marks=[pytest.mark.slow] * (seed % 2)) for f, seed in SEEDS.items()]
 
-@pytest.mark.parametrize("fault", FAULTS)
+
+@pytest.mark.parametrize("fault", CASES)
 def test_each_fault_of_the_study_ends_as_it_should(fault):
     row = faults.flight(faults.POLICIES, fault, SEEDS[fault])
     assert row["outcome"] in OUTCOMES[fault], row

@@ -198,6 +198,7 @@ def test_the_rate_loop(tmp_path):
     assert result.vehicle.inertia == true.inertia
 
 
+@pytest.mark.slow
 def test_a_pid_rate_loop_biases_neither_lag_nor_thrust_curve(tmp_path):
     """The PX4 stand-in's derivative term has the stock proportion, 0.02 s."""
     policy = load_policy("crazyflie-rates")

@@ -67,6 +67,7 @@ def test_a_wheel_serves_a_vehicle_with_humbles_python_and_old_numpy(tmp_path, in
     assert "its extra 'train'" in refusal.stderr
 
 
+@pytest.mark.slow
 def test_a_git_url_serves_the_main_job_on_jazzys_python(tmp_path, in_new):
     """PyPI has no wheel of PyBullet for it, and compiling takes minutes."""
     conda_environment(tmp_path, "python=3.12", "pybullet")

@@ -71,13 +71,13 @@ class Series(NamedTuple):
 
 def require_one_run(times: Floats, place: Callable[[int], str]) -> None:
     """Refuse a clock that goes back and runs on from there. `place` names a sample's place."""
-    for back in np.flatnonzero(np.diff(times) < -_RESET)[:100]:
+    for back in np.flatnonzero(np.diff(times) < -_RESET)[:100].tolist():
         before, after = times[max(back - _STEADY, 0) : back - 1], times[back + 3 :][:_STEADY]
         around = np.append(np.diff(before), np.diff(after))
         steady = len(around) >= 2 * _STEADY - 3 and ((around >= 0) & (around < _SLOW)).all()
         if steady and after[0] < before[-1] - _RESET:
             raise SymtrackError(
-                f"{place(int(back) + 1)}: its time goes back by {times[back] - times[back + 1]:.1f} s, "
+                f"{place(back + 1)}: its time goes back by {times[back] - times[back + 1]:.1f} s, "
                 "so it holds two flights, or its clock was set: give each part a log of its own"
             )
 
