@@ -6,8 +6,8 @@ import gymnasium
 import numpy as np
 
 from bench.common import Rows
+from symtrack_ros.identification.vehicle_symmetry import vehicle_samples
 from symtrack_ros.interop.gymnasium_samples import gymnasium_samples
-from symtrack_ros.learning.discovery.vehicle import vehicle_samples
 from symtrack_ros.symmetry.airframe import airframe_group
 from symtrack_ros.symmetry.discovery.model import Samples
 from symtrack_ros.symmetry.discovery.search import discover

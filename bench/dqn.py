@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from bench.common import Rows
-from symtrack_ros.studies.discovery import SCHEDULE, SETTINGS, train
+from symtrack_ros.research.discovery import SCHEDULE, SETTINGS, train
 
 TRIALS = [  # updates per transition, rate, C, and transitions of exploration
     *itertools.product([1], (3e-3, 1e-2, 3e-2), (5, 25, 100), (1000, 5000)),

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from bench.common import OUT, VEHICLES, Rows, exam_path, train
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.control.tracker import Tracker
-from symtrack_ros.learning.identification.fitting import identify
+from symtrack_ros.identification.fitting import identify
 from symtrack_ros.logs.reading import read_log
 from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.planner import plan_mission

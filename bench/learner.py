@@ -23,10 +23,10 @@ def _ours(shape: dict, hidden: tuple[int, ...]) -> dict:
     from symtrack_ros.learning.mdp.environment import Environment
     from symtrack_ros.learning.mdp.paper import QUADROTOR
     from symtrack_ros.learning.mdp.ppo import Ppo, PpoSettings
-    from symtrack_ros.learning.mdp.run import ROUND, MdpRun, Program
+    from symtrack_ros.learning.mdp.run import ROUND, CompiledLearner, MdpRun
 
     learner = Ppo(Environment(QUADROTOR), PpoSettings(hidden=hidden, **shape))
-    run = MdpRun(Program(learner), range(1), ThreadPoolExecutor())
+    run = MdpRun(CompiledLearner(learner), range(1), ThreadPoolExecutor())
     for _ in range(REPEATS):
         run.step()
     speed = ROUND * learner.samples / min(each.seconds for (each,) in run.history)

@@ -1,13 +1,13 @@
 """How far reversed transitions are from feasible: on each task, and for one cause at a time."""
 
 from bench.common import Rows
-from symtrack_ros.interop.benchmarks import NAMED, find_benchmark
-from symtrack_ros.interop.control_suite import ControlSuiteWorld
 from symtrack_ros.learning.mdp.paper import TASKS
 from symtrack_ros.learning.mdp.task import default_task
 from symtrack_ros.learning.offpolicy.hosted import Hosted
 from symtrack_ros.learning.offpolicy.problem import Problem
 from symtrack_ros.learning.offpolicy.tracking import Tracking
+from symtrack_ros.research.benchmarks import NAMED, find_benchmark
+from symtrack_ros.research.control_suite import ControlSuiteWorld
 from symtrack_ros.vehicles.description import load_vehicle
 
 

@@ -101,7 +101,7 @@ def _returns(make: Callable[..., Learner]) -> list[float]:
 
 
 def run() -> Rows:
-    from symtrack_ros.studies.reporting import half_width
+    from symtrack_ros.research.reporting import half_width
 
     rows = []
     for case in CASES:

@@ -11,15 +11,15 @@ from test_symmetry import AIRFRAMES
 
 from symtrack_ros.cli.main import main
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.identification.vehicle_symmetry import vehicle_samples
 from symtrack_ros.interop.gymnasium_samples import gymnasium_samples
 from symtrack_ros.learning import network
-from symtrack_ros.learning.discovery import thesis
 from symtrack_ros.learning.discovery.agents import Augmented, EquivariantDqn
-from symtrack_ros.learning.discovery.cartpole import CartPole
-from symtrack_ros.learning.discovery.vehicle import vehicle_samples
 from symtrack_ros.learning.offpolicy.dqn import Dqn, DqnSettings
 from symtrack_ros.learning.offpolicy.loop import Schedule
 from symtrack_ros.learning.offpolicy.replay import Transitions
+from symtrack_ros.research import thesis
+from symtrack_ros.research.cartpole import CartPole
 from symtrack_ros.symmetry.airframe import airframe_group
 from symtrack_ros.symmetry.discovery.model import Samples, _gauss_newton_step
 from symtrack_ros.symmetry.discovery.search import discover

@@ -13,7 +13,7 @@ from symtrack_ros.control.policy import load_policy
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import IDENTITY, ZERO, Vec3
-from symtrack_ros.learning.identification.fitting import identify
+from symtrack_ros.identification.fitting import identify
 from symtrack_ros.logs.reading import read_log
 from symtrack_ros.planning.mission import Mission, load_mission
 from symtrack_ros.planning.planner import plan_mission

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from symtrack_ros.cli.main import main
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.logs.evaluation import Window, evaluate, evaluate_all
+from symtrack_ros.logs.evaluation import ScoredSpan, evaluate, evaluate_all
 from symtrack_ros.logs.reading import read_log
 from symtrack_ros.logs.ulog import read_ulog
 
@@ -93,7 +93,7 @@ def test_a_supervisors_phases_and_events_a_window_and_loop_timing(tmp_path):
     assert summary["events"][2] == {"time_s": 3.997, "text": "track: late"}
     assert summary["chatter"] == pytest.approx(0.1)
     assert (summary["command_period_median_s"], summary["command_period_max_s"]) == (0.02, 0.06)
-    (part,) = evaluate_all([bag], tmp_path, window=Window(4.5, 5.5))
+    (part,) = evaluate_all([bag], tmp_path, window=ScoredSpan(4.5, 5.5))
     assert (part["samples"], part["position_rmse_m"]) == (51, pytest.approx(0.03, abs=1e-4))
 
 

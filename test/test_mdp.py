@@ -19,7 +19,7 @@ from symtrack_ros.learning.mdp import flights
 from symtrack_ros.learning.mdp.environment import Environment
 from symtrack_ros.learning.mdp.paper import ASTROBEE, PARTICLE, QUADROTOR
 from symtrack_ros.learning.mdp.ppo import Ppo, PpoSettings, advantages, shuffles
-from symtrack_ros.learning.mdp.run import MdpRun, Program
+from symtrack_ros.learning.mdp.run import CompiledLearner, MdpRun
 from symtrack_ros.learning.mdp.task import default_task
 from symtrack_ros.learning.settings import Settings
 from symtrack_ros.vehicles.description import load_vehicle
@@ -128,7 +128,7 @@ def test_each_epoch_takes_every_sample_once(size):
 @pytest.fixture(scope="module")
 def program():
     settings = PpoSettings(steps=110, vehicles=128, hidden=(32, 32), actor_rate=3e-3)
-    return Program(Ppo(Environment(PARTICLE, "position-velocity"), settings))
+    return CompiledLearner(Ppo(Environment(PARTICLE, "position-velocity"), settings))
 
 
 def finished(program, seeds, checkpoint=None):

@@ -28,7 +28,7 @@ from symtrack_ros.nodes import messages, runtime
 from symtrack_ros.nodes.graphs import runner
 from symtrack_ros.nodes.graphs.graph import Graph, NodeSpec
 from symtrack_ros.nodes.parameters import ControllerParameters
-from symtrack_ros.planning.schedule import Schedule
+from symtrack_ros.planning.schedule import ReferenceBuffer
 
 HOVER = 0.03 * 9.81 / 4
 ROTORS = ["rotor_1", "rotor_2", "rotor_3", "rotor_4"]
@@ -192,7 +192,7 @@ def test_the_planner_takes_goals_and_paths_in_flight_without_a_jump(bench):
     states = bench.listen(MultiDOFJointTrajectory, "reference", runtime.PIECES)
     goals = bench.node.create_publisher(PoseStamped, "planner/goal", 1)
     paths = bench.node.create_publisher(Path, "planner/path", 1)
-    here, now, schedule = REST._replace(position=Vec3(7.0, 0.0, 2.0)), 100.0, Schedule()
+    here, now, schedule = REST._replace(position=Vec3(7.0, 0.0, 2.0)), 100.0, ReferenceBuffer()
 
     def fly(seconds):
         """Time waits for the reference, and no piece may change what has been flown."""

@@ -47,7 +47,7 @@ def test_colcon_builds_a_package_that_flies_and_passes_tests(tmp_path):
         ("nodes.controller", {"jax", "torch", "pybullet", "onnx", "scipy", "plotly", "rosbags"}),
         ("nodes.planner", {"jax", "torch", "pybullet", "onnx", "plotly"}),
         ("interop.rotorpy", {"jax", "torch", "rclpy", "scipy"}),
-        ("studies.paper", {"torch", "gymnasium", "distributed", "matplotlib", "rclpy"}),
+        ("research.paper", {"torch", "gymnasium", "distributed", "matplotlib", "rclpy"}),
     ],
 )
 def test_imports_stay_light(module, unwanted):

@@ -13,7 +13,7 @@ from symtrack_ros.errors import SymtrackError
 from symtrack_ros.planning.flatness import Flat, reference_from_flat
 from symtrack_ros.planning.mission import MAX_WAYPOINTS, load_mission
 from symtrack_ros.planning.planner import plan_mission
-from symtrack_ros.planning.schedule import Schedule
+from symtrack_ros.planning.schedule import ReferenceBuffer
 from symtrack_ros.simulation.bullet import BulletVehicle
 from symtrack_ros.vehicles.description import load_vehicle
 from symtrack_ros.vehicles.rotors import Model, Surroundings, move, wrench_of
@@ -410,7 +410,7 @@ def test_a_schedule_interpolates_and_is_replaced_from_a_piece_on():
     def row(x, sign=1.0):
         return [x, 0, 0, 0, 0, 0, sign, *[0] * 10]
 
-    schedule = Schedule()
+    schedule = ReferenceBuffer()
     schedule.add([0.0, 0.1, 0.2, 0.3], [row(0), row(1, -1.0), row(2), row(3)])
     assert schedule.at(0.05) == pytest.approx(row(0.5))
     schedule.add([0.2], [row(9)])

@@ -12,7 +12,7 @@ from support import symtrack
 
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.learning import trainer
-from symtrack_ros.learning.mdp.run import MdpRun, Program, learner_for
+from symtrack_ros.learning.mdp.run import CompiledLearner, MdpRun, learner_for
 from symtrack_ros.learning.settings import Settings
 from symtrack_ros.logs.evaluation import evaluate
 from symtrack_ros.planning.mission import load_mission
@@ -83,6 +83,6 @@ def test_version_1_checkpoint_on_the_mdp(learner):
     if learner == "sac":
         sizes = {"steps": 24, "vehicles": 20, "tsda": "off"}
     settings = Settings(learner=learner, hidden=4, **sizes).for_vehicle(vehicle)
-    run = MdpRun(Program(learner_for(vehicle, settings)), range(1), ThreadPoolExecutor())
+    run = MdpRun(CompiledLearner(learner_for(vehicle, settings)), range(1), ThreadPoolExecutor())
     run.restore(RELEASED / f"checkpoint-v1-{learner}.npz")
     assert (len(run.history), run.actors()[0][0].shape) == (1, (4, 7))

@@ -10,13 +10,13 @@ from scipy.integrate import solve_ivp
 from support import changed, random_state
 
 from symtrack_ros.geometry.layout import flatten
-from symtrack_ros.interop.benchmarks import NAMED, find_benchmark
-from symtrack_ros.interop.control_suite import ControlSuiteWorld
 from symtrack_ros.learning.mdp.paper import ASTROBEE, PARTICLE, QUADROTOR
 from symtrack_ros.learning.mdp.task import default_task
 from symtrack_ros.learning.offpolicy.hosted import Hosted
-from symtrack_ros.learning.offpolicy.manipulator import MANIPULATORS, PERIOD, Manipulator
 from symtrack_ros.learning.offpolicy.tracking import Tracking
+from symtrack_ros.research.benchmarks import NAMED, find_benchmark
+from symtrack_ros.research.control_suite import ControlSuiteWorld
+from symtrack_ros.research.manipulator import MANIPULATORS, PERIOD, Manipulator
 from symtrack_ros.symmetry.reversal import FRAMES, RIGID, Feasibility, decide, negating
 from symtrack_ros.vehicles.description import load_vehicle
 
@@ -186,7 +186,7 @@ def test_dm_control_pays_a_reversed_step_what_was_predicted():
 
 def test_the_landers_reward_is_gymnasiums(rng):
     skip_without("Box2D", "pygame")
-    from symtrack_ros.interop.lunar_lander import lunar_lander, reward
+    from symtrack_ros.research.lunar_lander import lunar_lander, reward
 
     world, steps = lunar_lander(), 0
     world.reset(0)

@@ -15,20 +15,20 @@ from symtrack_ros.control.policy import load_policy
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry.layout import flatten
-from symtrack_ros.interop.benchmarks import find_benchmark
 from symtrack_ros.interop.gymnasium_world import GymnasiumWorld
 from symtrack_ros.learning import trainer
 from symtrack_ros.learning.offpolicy.adam import Adam
 from symtrack_ros.learning.offpolicy.hosted import Hosted
 from symtrack_ros.learning.offpolicy.loop import Schedule
 from symtrack_ros.learning.offpolicy.problem import Recipe
-from symtrack_ros.learning.offpolicy.replay import Replay, Transitions
+from symtrack_ros.learning.offpolicy.replay import ReplayBuffer, Transitions
 from symtrack_ros.learning.offpolicy.sac import Sac, SacSettings
 from symtrack_ros.learning.offpolicy.sight import PixelSettings, Sight
 from symtrack_ros.learning.offpolicy.tracking import Tracking
-from symtrack_ros.studies import time_reversal
-from symtrack_ros.studies.reporting import half_width
-from symtrack_ros.studies.time_reversal_report import table
+from symtrack_ros.research import time_reversal
+from symtrack_ros.research.benchmarks import find_benchmark
+from symtrack_ros.research.reporting import half_width
+from symtrack_ros.research.time_reversal_report import table
 from symtrack_ros.symmetry.reversal import Feasibility, Reversal
 from symtrack_ros.vehicles.state import REST, Reference
 
@@ -130,9 +130,9 @@ def test_discrete_spaces_are_flattened():
 
 
 def test_the_buffer_skips_what_is_not_kept_and_forgets_the_oldest():
-    add, bits = jax.jit(Replay.added), np.arange(12, dtype=np.uint32)
+    add, bits = jax.jit(ReplayBuffer.added), np.arange(12, dtype=np.uint32)
     rows, kept = np.arange(1.0, 7)[:, None] * np.ones(5), np.array([True, False, True])
-    replay = add(Replay.empty(3, 1, 1), rows[:3], kept)
+    replay = add(ReplayBuffer.empty(3, 1, 1), rows[:3], kept)
     assert set(replay.sample(bits)[:, 0].tolist()) == {1, 3}
     assert set(add(replay, rows[3:], kept).sample(bits)[:, 0].tolist()) == {3, 4, 6}
 
@@ -171,7 +171,7 @@ def studied(tmp_path_factory):
     out = tmp_path_factory.mktemp("reversal")
     options = f"--task {ARM} --seeds 1 --steps {STEPS} --variants sac+tsda"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("symtrack_ros.interop.benchmarks.MANIPULATOR_SOLVED", 0.0)
+        patch.setattr("symtrack_ros.research.benchmarks.MANIPULATOR_SOLVED", 0.0)
         assert main(["study", "time-reversal", *options.split(), "--out", str(out)]) == 0
     return out
 

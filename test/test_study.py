@@ -13,8 +13,8 @@ from support import symtrack
 from symtrack_ros.cli.main import main
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.errors import SymtrackError
+from symtrack_ros.research.reporting import publish
 from symtrack_ros.studies import jobs
-from symtrack_ros.studies.reporting import publish
 
 STUDY = ["study", "paper", "--task", "particle", "--steps", "100", "--seeds", "2"]
 STUDY += ["--variants", "unreduced", "reduced"]

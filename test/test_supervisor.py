@@ -12,7 +12,7 @@ from symtrack_ros.geometry import UP, ZERO, Quaternion, Vec3
 from symtrack_ros.safety.cadence import Cadence
 from symtrack_ros.safety.checks import automatic_checks
 from symtrack_ros.safety.hand_checks import MOVES, hand_checks
-from symtrack_ros.safety.odometry import Odometer
+from symtrack_ros.safety.odometry import OdometryFilter
 from symtrack_ros.safety.phases import Phase
 from symtrack_ros.studies.rig import MULTIROTOR_AUTOPILOTS
 from symtrack_ros.vehicles.state import REST, State
@@ -54,7 +54,7 @@ def test_it_never_arms_or_commands_by_itself(make, autopilot):
 
 
 @pytest.mark.parametrize(
-    ("autopilot", "name", "value", "mend"),
+    ("autopilot", "name", "value", "remedy"),
     [
         ("px4", "THR_MDL_FAC", 0.0, "thrust_curve"),
         ("px4", "COM_OF_LOSS_T", 1.0, "set it from 0.1 to 0.2"),
@@ -76,11 +76,11 @@ def test_it_never_arms_or_commands_by_itself(make, autopilot):
         ("crazyflie", "pid_rate.pitch_kp", 250.0, "--configure"),
     ],
 )
-def test_a_wrong_setting_bars_arming_until_it_is_mended(make, autopilot, name, value, mend):
+def test_a_wrong_setting_bars_arming_until_it_is_mended(make, autopilot, name, value, remedy):
     rig = make(autopilot)
     right, rig.standin.parameters[name] = rig.standin.parameters[name], value
     rig.run(1.1)
-    assert mend in rig.supervisor.arm(rig.now)
+    assert remedy in rig.supervisor.arm(rig.now)
     rig.standin.parameters[name] = right
     if autopilot == "crazyflie":
         rig.standin.parameters[name] = value
@@ -136,7 +136,7 @@ def test_a_policy_whose_geometric_controller_lost_its_flights_bars_arming(make):
     rig.run(1.1)
     info = policy("crazyflie-rates").info.model_copy(update={"evaluation": {"geometric": score}})
     findings = automatic_checks(rig.link, rig.supervisor.odometer, info, rig.now)
-    assert [(f.name, f.mend) for f in findings if not f.passed] == [
+    assert [(f.name, f.remedy) for f in findings if not f.passed] == [
         ("policy", "train the policy again")
     ]
 
@@ -378,7 +378,7 @@ def swaying(time):
 @pytest.mark.parametrize("twist", ["body", "world", "none"])
 @pytest.mark.parametrize("rate", [30, 100, 240, 500])
 def test_any_rate_and_convention_gives_even_steps_and_the_true_state(rng, rate, twist):
-    odometer, cadence, steps = Odometer(False), Cadence(0.01), []
+    odometer, cadence, steps = OdometryFilter(False), Cadence(0.01), []
     times = np.arange(0, 3, 1 / rate)
     arrivals = sorted(zip(times + rng.uniform(0, 0.004, len(times)), times, strict=True))
     for now in np.arange(0, 3, 1e-3).tolist():
@@ -399,7 +399,7 @@ def test_any_rate_and_convention_gives_even_steps_and_the_true_state(rng, rate, 
 @pytest.mark.parametrize(("mounting", "failed"), [(0.0, []), (90.0, ["forward", "left"])])
 def test_the_checks_by_hand_find_a_body_that_is_defined_sideways(mounting, failed):
     """A person makes each move that they are prompted to."""
-    odometer, link = Odometer(False), type("Link", (), {"own": None})()
+    odometer, link = OdometryFilter(False), type("Link", (), {"own": None})()
     state, moves, now, twist, until = REST, iter(MOVES), 0.0, (ZERO, ZERO), 0.0
     turned, findings = Quaternion.exp(UP * math.radians(mounting)), []
     checks = hand_checks(link, odometer, lambda: now)

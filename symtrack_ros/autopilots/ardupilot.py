@@ -163,8 +163,8 @@ class ArduPilot(MavlinkLink):
                 self.vehicle, {name: values[name] for name in _GAINS}, per_unit.tolist()
             ),
         ]
-        mend = "It delays rate commands, which makes the loop diverge: set it to 0"
-        findings += [self.setting(n, not values[n], mend) for n in _SHAPING if n in values]
+        remedy = "It delays rate commands, which makes the loop diverge: set it to 0"
+        findings += [self.setting(n, not values[n], remedy) for n in _SHAPING if n in values]
         return findings + self._failsafe_findings()
 
     def _failsafe_findings(self) -> list[Finding]:

@@ -109,9 +109,9 @@ class Crazyflie(Link):
 
     def findings(self) -> list[Finding]:
         if not (backend := self._server.backend()):
-            mend = "Start Crazyswarm2, and give the robot's name as the link, such as /cf231"
-            return [Finding("link", False, "nothing listens to cmd_vel_legacy", mend)]
-        values, mend = self._server.parameters(), "Run `symtrack preflight` with --configure"
+            remedy = "Start Crazyswarm2, and give the robot's name as the link, such as /cf231"
+            return [Finding("link", False, "nothing listens to cmd_vel_legacy", remedy)]
+        values, remedy = self._server.parameters(), "Run `symtrack preflight` with --configure"
         findings = [
             Finding(
                 "backend",
@@ -124,13 +124,13 @@ class Crazyflie(Link):
         heavy = "Check the mass in the vehicle file, and full_thrust"
         findings.append(Finding("thrust", hover < 0.85, f"a hover takes {hover:.0%} of it", heavy))
         if missing := [name for name in NAMES if name not in values]:
-            return [*findings, Finding("parameters", False, f"no value for {missing[0]}", mend)]
+            return [*findings, Finding("parameters", False, f"no value for {missing[0]}", remedy)]
         for name, wanted in _MODES.items():
-            cause = f"It must be {wanted}, or the commands are not taken for rates. {mend}"
+            cause = f"It must be {wanted}, or the commands are not taken for rates. {remedy}"
             findings.append(Finding(name, values[name] == wanted, f"{values[name]:g}", cause))
         loop = rate_loop_finding(self._vehicle, {n: values[n] for n in _GAINS}, self._per_unit)
         winding = any(values[n.replace("kp", "ki")] > 3.0 * values[n] for n in _GAINS[:2])
         integral = Finding(
-            "rate integral", not winding, "too strong" if winding else "in proportion", mend
+            "rate integral", not winding, "too strong" if winding else "in proportion", remedy
         )
-        return [*findings, loop._replace(mend=mend), integral]
+        return [*findings, loop._replace(remedy=remedy), integral]

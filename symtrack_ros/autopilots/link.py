@@ -43,10 +43,10 @@ class Finding(NamedTuple):
     name: str
     passed: bool
     seen: str
-    mend: str = ""
+    remedy: str = ""
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.seen}" + ("" if self.passed else f". {self.mend}")
+        return f"{self.name}: {self.seen}" + ("" if self.passed else f". {self.remedy}")
 
 
 class Link(abc.ABC):

@@ -212,18 +212,18 @@ class MavlinkLink(Link):
     def findings(self) -> list[Finding]:
         if not self.connected:
             others = f", though system {min(self._others)} is heard" if self._others else ""
-            mend = "Check the link's address or baud rate, system_id, and that it uses MAVLink 2"
-            return [Finding("link", False, f"nothing from system {self.system}{others}", mend)]
+            remedy = "Check the link's address or baud rate, system_id, and that it uses MAVLink 2"
+            return [Finding("link", False, f"nothing from system {self.system}{others}", remedy)]
         if self._kind != self.autopilot:
             seen = f"the heartbeat is not that of {self.name}"
             return [Finding("link", False, seen, "Choose the autopilot that is on the vehicle")]
         if missing := [name for name in self.wanted if name not in self.parameters]:
-            mend = "Wait a moment; if it lasts, check that the link carries messages both ways"
-            return [Finding("parameters", False, f"no answer for {', '.join(missing)}", mend)]
+            remedy = "Wait a moment; if it lasts, check that the link carries messages both ways"
+            return [Finding("parameters", False, f"no answer for {', '.join(missing)}", remedy)]
         return [
             Finding("link", True, f"{self.name}, system {self.system}"),
             *self.settings_findings(),
         ]
 
-    def setting(self, name: str, passed: bool, mend: str) -> Finding:
-        return Finding(name, passed, f"{self.parameters[name]:g}", mend)
+    def setting(self, name: str, passed: bool, remedy: str) -> Finding:
+        return Finding(name, passed, f"{self.parameters[name]:g}", remedy)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from symtrack_ros.autopilots.link import Finding, Link, Sample
 
 
-class Wrench(Link):
+class WrenchLink(Link):
     """The body's axes are those of the odometry, so nothing is converted. It has no arming."""
 
     name = "wrench"

@@ -90,7 +90,7 @@ def _of_polygon(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _of_vehicle(args: argparse.Namespace) -> dict[str, Any]:
-    from symtrack_ros.learning.discovery.vehicle import STATE_NAMES, vehicle_samples
+    from symtrack_ros.identification.vehicle_symmetry import STATE_NAMES, vehicle_samples
     from symtrack_ros.symmetry.discovery.search import discover
     from symtrack_ros.vehicles.description import load_vehicle
 
@@ -116,7 +116,7 @@ def _of_log(args: argparse.Namespace) -> dict[str, Any]:
 
     topics = logs.topics_of(args)
     require_modules("jax", extra="train")
-    from symtrack_ros.learning.discovery.flight import assess
+    from symtrack_ros.identification.flight_symmetry import assess
     from symtrack_ros.logs import wire
     from symtrack_ros.logs.reading import read_log
 

@@ -33,9 +33,9 @@ def run(args: argparse.Namespace) -> int:
 
     topics = logs.topics_of(args)
     require_modules("plotly", extra="report")
-    from symtrack_ros.logs.evaluation import Window, evaluate_all, exceeded, headline
+    from symtrack_ros.logs.evaluation import ScoredSpan, evaluate_all, exceeded, headline
 
-    window, failed = Window(args.start, args.end, args.phase), False
+    window, failed = ScoredSpan(args.start, args.end, args.phase), False
     limits = dict(sorted(args.limit, reverse=True))  # of a repeated key, the tightest
     for summary in evaluate_all(args.logs, args.out, topics, args.columns, window):
         problems = [f"FAILED: {line}" for line in exceeded(summary, limits)]

@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
     elapsed = log.state.times - log.state.times[0]
     log.state = log.state.where((elapsed >= args.start) & (elapsed <= args.end))
     make_writable_folder(args.out.parent)
-    from symtrack_ros.learning.identification import fitting, writing
+    from symtrack_ros.identification import fitting, writing
 
     result = fitting.identify(log, vehicle, args.keep)
     refuse_to_overwrite(args.out, args.force)  # it may have appeared during the fit

@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _paper(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    from symtrack_ros.studies.paper import study
+    from symtrack_ros.research.paper import study
 
     def announce(name: str, record: dict[str, Any]) -> None:
         row = record["row"]
@@ -82,8 +82,8 @@ def _paper(args: argparse.Namespace, options: dict[str, Any]) -> None:
 
 
 def _time_reversal(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    from symtrack_ros.interop.benchmarks import find_benchmark
-    from symtrack_ros.studies.time_reversal import study
+    from symtrack_ros.research.benchmarks import find_benchmark
+    from symtrack_ros.research.time_reversal import study
 
     def announce(name: str, record: dict[str, Any]) -> None:
         row = record["row"]
@@ -97,7 +97,7 @@ def _time_reversal(args: argparse.Namespace, options: dict[str, Any]) -> None:
 
 
 def _discovery(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    from symtrack_ros.studies.discovery import study
+    from symtrack_ros.research.discovery import study
 
     print(study(args.task, args.seeds or 10, args.out, **options))
     print(f"Wrote results.json, table.md, learning.png and runs/ in {args.out}")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from symtrack_ros.control.stamps import StampFilter
 from symtrack_ros.control.tracker import Tracker
-from symtrack_ros.planning.schedule import Schedule
+from symtrack_ros.planning.schedule import ReferenceBuffer
 from symtrack_ros.vehicles.state import is_usable, with_world_velocity
 
 HISTORY = 1.0  # s of past reference that is kept; a clock that goes back further was reset
@@ -15,7 +15,7 @@ class Follower:
 
     def __init__(self, tracker: Tracker, lockstep: bool) -> None:
         self._tracker, self._lockstep = tracker, lockstep
-        self.schedule, self._stamps = Schedule(), StampFilter()
+        self.schedule, self._stamps = ReferenceBuffer(), StampFilter()
         self.holding = False  # the reference has run out
         self.commands = self.rejected = 0
         self.start_afresh()
@@ -32,7 +32,7 @@ class Follower:
             self.rejected += 1
             return False
         if stamp < before - HISTORY:
-            self.schedule = Schedule()
+            self.schedule = ReferenceBuffer()
         self.schedule.forget_before(stamp - HISTORY)
         return True
 

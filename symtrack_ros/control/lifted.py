@@ -48,7 +48,7 @@ class Tuning(Schema):
     regulator_bounds: list[Positive]  # on the four vectors of `Reduced.errors`
 
 
-class Memory(NamedTuple):
+class LiftedMemory(NamedTuple):
     state: State
     disturbance: Accelerations
     pending: Pending  # as the nominal actuators would have it
@@ -94,14 +94,14 @@ class LiftedLoop:
     def __init__(self, vehicle: Vehicle, reduction: Reduction, tuning: Tuning) -> None:
         self.vehicle, self.reduction, self.tuning = vehicle, reduction, tuning
 
-    def begin(self, state: State, reference: Reference) -> Memory:
+    def begin(self, state: State, reference: Reference) -> LiftedMemory:
         """Take over a vehicle whose actuators are assumed to give the reference action."""
         vehicle = self.vehicle
         pending = vehicle.settled(vehicle.in_range(reference.action), vehicle.period)
         covariances = tuple(chain.first_covariance() for chain in self.tuning.observer)
-        return Memory(vehicle.confine(state), (ZERO, ZERO), pending, covariances)
+        return LiftedMemory(vehicle.confine(state), (ZERO, ZERO), pending, covariances)
 
-    def correct(self, memory: Memory, measured: State) -> Memory:
+    def correct(self, memory: LiftedMemory, measured: State) -> LiftedMemory:
         (translation, rotation), measured = self.tuning.observer, self.vehicle.confine(measured)
         state, (linear, angular), pending, covariances = memory
         first, (shift, velocity, push) = translation.correct(
@@ -114,9 +114,11 @@ class LiftedLoop:
         )
         position, attitude = state.position + shift, state.attitude.turned(turn)
         state = State(position, attitude, state.velocity + velocity, state.rate + rate)
-        return Memory(state, (linear + push, angular + twist), pending, (first, second))
+        return LiftedMemory(state, (linear + push, angular + twist), pending, (first, second))
 
-    def observe(self, memory: Memory, reference: Reference) -> tuple[Memory, Scalars, Context]:
+    def observe(
+        self, memory: LiftedMemory, reference: Reference
+    ) -> tuple[LiftedMemory, Scalars, Context]:
         tuning, (state, (linear, angular), pending, _) = self.tuning, memory
         disturbance = *state.attitude.matrix().project(linear), *angular
         trim = [dot(row, disturbance) for row in tuning.trim]
@@ -166,9 +168,11 @@ class LiftedLoop:
             excess += motion.unit() * select(over > 0.0, over, 0.0)
         return vehicle.in_range(total(command, [dot(row, excess) for row in self.tuning.trim]))
 
-    def advance(self, memory: Memory, command: Scalars) -> Memory:
+    def advance(self, memory: LiftedMemory, command: Scalars) -> LiftedMemory:
         vehicle, (state, disturbance, pending, covariances) = self.vehicle, memory
         pending, action = vehicle.actuate(pending, command, vehicle.period)
         chains = zip(self.tuning.observer, covariances, strict=False)
         covariances = tuple(chain.predict(each, vehicle.period) for chain, each in chains)
-        return Memory(vehicle.move(state, action, disturbance), disturbance, pending, covariances)
+        return LiftedMemory(
+            vehicle.move(state, action, disturbance), disturbance, pending, covariances
+        )

@@ -59,7 +59,7 @@ class Loop(Protocol):
     def advance(self, memory: Any, command: Scalars) -> Any: ...
 
 
-class Check(Schema):
+class ReplayCheck(Schema):
     """Inputs to a few control steps, and what came out when the file was written."""
 
     inputs: Annotated[list[tuple[State, Reference]], pydantic.Field(min_length=1, max_length=100)]
@@ -78,7 +78,7 @@ class PolicyInfo(Schema):
     features: list[str]
     training: dict[str, Any]
     evaluation: dict[str, dict[str, float | None]]
-    check: Check
+    check: ReplayCheck
 
     @abc.abstractmethod
     def loop(self, law: LawName) -> Loop: ...
@@ -132,7 +132,7 @@ class PolicyInfo(Schema):
         return flatten(outputs)
 
 
-class Fallback(Schema):
+class GeometricTuning(Schema):
     """The geometric controller, tuned in the same run."""
 
     estimator: EstimatorGains
@@ -148,7 +148,7 @@ class RotorInfo(PolicyInfo):
     limits: dict[str, float]
     symmetry_order: int
     estimator: EstimatorGains
-    geometric: Fallback
+    geometric: GeometricTuning
 
     def loop(self, law: LawName) -> Loop:
         estimator = self.estimator if law == "network" else self.geometric.estimator

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.offpolicy.world import Step
+from symtrack_ros.learning.offpolicy.world import StepResult
 from symtrack_ros.symmetry.reversal import Reversal
 
 LONGEST = 10_000  # steps, so that an environment without a time limit can be evaluated
@@ -86,11 +86,11 @@ class GymnasiumWorld:
         self._age = 0
         self._see(self._env.reset(seed=seed)[0])
 
-    def step(self, action: Array, reverse: bool = False) -> Step:
+    def step(self, action: Array, reverse: bool = False) -> StepResult:
         before, self._age = self._state, self._age + 1
         observation, reward, terminated, truncated, _ = self._env.step(self._decode(action))
         self._see(observation)
-        step = Step(float(reward), bool(terminated), bool(truncated) or self._age >= LONGEST)
+        step = StepResult(float(reward), bool(terminated), bool(truncated) or self._age >= LONGEST)
         if not (reverse and self.reversal and self._reward):
             return step
         start, action, end = self.reversal.transition(before, action, self._state)

@@ -60,7 +60,7 @@ def shared(build: Callable[..., Built]) -> Callable[..., Built]:
 @functools.cache
 def _source_digest() -> str:
     root = Path(__file__).resolve().parents[1]
-    files = sorted(file for name in _TRACED_PACKAGES for file in (root / name).glob("*.py"))
+    files = sorted(file for name in _TRACED_PACKAGES for file in (root / name).rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

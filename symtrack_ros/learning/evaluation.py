@@ -6,8 +6,8 @@ import numpy as np
 
 from symtrack_ros.geometry import Array
 from symtrack_ros.learning.episodes import WINDOWS_PER_EPISODE, Episodes
-from symtrack_ros.learning.learner import Learner, Progress
-from symtrack_ros.learning.rollout import Errors
+from symtrack_ros.learning.learner import LawOptimiser, LawProgress
+from symtrack_ros.learning.rollout import WindowErrors
 from symtrack_ros.vehicles.multirotor import Multirotor
 
 FLIGHTS = 128
@@ -35,7 +35,7 @@ def unseen_episodes(vehicle: Multirotor) -> Episodes:
     return Episodes(vehicle, seed=0, far_share=0.0, held_out=True)
 
 
-def evaluate(learner: Learner, runs: list[Progress], episodes: Episodes) -> list[Score]:
+def evaluate(learner: LawOptimiser, runs: list[LawProgress], episodes: Episodes) -> list[Score]:
     """One score per seed."""
     vehicles, history = len(runs[0].lost), []
     batches = -(-FLIGHTS // vehicles)
@@ -47,13 +47,13 @@ def evaluate(learner: Learner, runs: list[Progress], episodes: Episodes) -> list
     by_seed = table.transpose(2, 3, 1, 0, 4).reshape(
         len(runs), -1, WINDOWS_PER_EPISODE, batches * vehicles
     )
-    return [_score(Errors(*errors)) for errors in by_seed]
+    return [_score(WindowErrors(*errors)) for errors in by_seed]
 
 
-def _score(errors: Errors) -> Score:
+def _score(errors: WindowErrors) -> Score:
     """Each field of `errors` is (windows, flights)."""
     kept = ~errors.lost().any(axis=0) & (errors.position[SETTLING_WINDOWS:] < OFF_TRACK**2).all(0)
-    rms = Errors(*np.sqrt(np.array(errors)[:, SETTLING_WINDOWS:].mean(axis=1)))
+    rms = WindowErrors(*np.sqrt(np.array(errors)[:, SETTLING_WINDOWS:].mean(axis=1)))
     position, yaw, chatter = (
         float(np.mean(values[kept])) if kept.any() else np.inf
         for values in (rms.position, rms.yaw, rms.chatter)

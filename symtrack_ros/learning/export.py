@@ -6,7 +6,7 @@ import onnx
 from onnx import helper
 
 from symtrack_ros.control import loop, policy
-from symtrack_ros.control.metadata import Fallback, PolicyInfo, RotorInfo
+from symtrack_ros.control.metadata import GeometricTuning, PolicyInfo, RotorInfo
 from symtrack_ros.control.observation import FEATURE_NAMES
 from symtrack_ros.learning import policy_file
 from symtrack_ros.learning.evaluation import Score
@@ -37,7 +37,9 @@ def describe(
         symmetry_order=symmetry_order,
         features=FEATURE_NAMES,
         estimator=gains["network"].estimator,
-        geometric=Fallback(estimator=gains["geometric"].estimator, gains=gains["geometric"].law),
+        geometric=GeometricTuning(
+            estimator=gains["geometric"].estimator, gains=gains["geometric"].law
+        ),
         training=settings.model_dump(
             exclude=MDP_ONLY | (set() if settings.symmetry else {"symmetry"})
         ),

@@ -13,7 +13,7 @@ from symtrack_ros.geometry.layout import flatten, unflatten
 from symtrack_ros.learning import compiler, rollout, soap
 from symtrack_ros.learning.episodes import Episodes, Window
 from symtrack_ros.learning.laws import Law, Matrices
-from symtrack_ros.learning.rollout import Cost, Errors, Gains, Structure
+from symtrack_ros.learning.rollout import Cost, Gains, Structure, WindowErrors
 from symtrack_ros.learning.settings import Settings
 from symtrack_ros.vehicles.actions import ACTIONS
 from symtrack_ros.vehicles.multirotor import Multirotor
@@ -27,7 +27,7 @@ SOAP = soap.Options()
 COST = Cost()
 
 
-class Progress(NamedTuple):
+class LawProgress(NamedTuple):
     """All that one seed has learned, and all that it needs to go on."""
 
     parameters: Matrices  # the gains' log factors as one row, then the law's matrices
@@ -37,7 +37,7 @@ class Progress(NamedTuple):
     lost: Array  # (vehicles,)
 
 
-class Learner:
+class LawOptimiser:
     def __init__(
         self, law: Law, vehicle: Multirotor, settings: Settings, episodes: Episodes
     ) -> None:
@@ -61,24 +61,26 @@ class Learner:
             *self._arguments(self.runs, windows),
         )
 
-    def _fresh(self, seed: int, flights: Array) -> Progress:
+    def _fresh(self, seed: int, flights: Array) -> LawProgress:
         weights = self.law.initial_weights(np.random.default_rng(seed))
         parameters = np.log(self.law.initial_factors())[None], *weights
         moments = tuple(map(soap.Moments.zeros, parameters))
-        return Progress(
+        return LawProgress(
             parameters, moments, np.zeros(()), flights, np.zeros(flights.shape[1], bool)
         )
 
-    def _gain_values(self, run: Progress) -> Array:
+    def _gain_values(self, run: LawProgress) -> Array:
         return self._base_gains * np.exp(run.parameters[0][0])
 
-    def gains(self, run: Progress) -> Gains:
+    def gains(self, run: LawProgress) -> Gains:
         return unflatten(self.law.gains, self._gain_values(run).tolist())
 
-    def weights(self, run: Progress) -> Matrices:
+    def weights(self, run: LawProgress) -> Matrices:
         return self.law.weights(run.parameters[1:])
 
-    def _arguments(self, runs: Sequence[Progress], windows: Sequence[Window]) -> tuple[Array, ...]:
+    def _arguments(
+        self, runs: Sequence[LawProgress], windows: Sequence[Window]
+    ) -> tuple[Array, ...]:
         per_seed = [
             (
                 self._gain_values(run),
@@ -91,14 +93,14 @@ class Learner:
         return *jax.tree.map(lambda *arrays: np.array(arrays, np.float32), *per_seed), *self._shared
 
     def fly(
-        self, runs: Sequence[Progress], windows: Sequence[Window]
-    ) -> list[tuple[Progress, Matrices, Errors]]:
+        self, runs: Sequence[LawProgress], windows: Sequence[Window]
+    ) -> list[tuple[LawProgress, Matrices, WindowErrors]]:
         """For each seed: the flights one window on, the gradient in its parameters, the errors."""
         results = jax.device_get(self._gradient(*self._arguments(runs, windows)))
         outcomes = []
         for index, run in enumerate(runs):
             for_gains, for_weights, flights, rows = jax.tree.map(lambda x, i=index: x[i], results)
-            errors = Errors(*rows)
+            errors = WindowErrors(*rows)
             gradients = (for_gains * self._gain_values(run))[None], *self.law.weights(for_weights)
             outcomes.append((run._replace(flights=flights, lost=errors.lost()), gradients, errors))
         return outcomes
@@ -114,13 +116,13 @@ class Learner:
         ]
         return medians
 
-    def _retreat(self, run: Progress) -> Progress:
+    def _retreat(self, run: LawProgress) -> LawProgress:
         """Move the gains towards their start, as an unstable loop's gradient shows no way back."""
         factors, *weights = run.parameters
         factors = factors + RETREAT * (np.log(self.law.initial_factors()) - factors)
         return run._replace(parameters=(factors, *weights))
 
-    def _descend(self, run: Progress, gradients: Matrices, step: int) -> Progress:
+    def _descend(self, run: LawProgress, gradients: Matrices, step: int) -> LawProgress:
         norm = np.sqrt(sum(np.square(gradient, dtype=float).sum() for gradient in gradients))
         if not 0 < norm < np.inf:
             return run

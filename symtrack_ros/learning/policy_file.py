@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 
 from symtrack_ros import __version__
 from symtrack_ros.control import policy
-from symtrack_ros.control.metadata import Check, Network, PolicyInfo
+from symtrack_ros.control.metadata import Network, PolicyInfo, ReplayCheck
 from symtrack_ros.files import Schema, replacing
 from symtrack_ros.geometry import Array, Quaternion, Vec3
 from symtrack_ros.vehicles import Vehicle
@@ -33,7 +33,7 @@ def common_keys(vehicle: Vehicle, action: str, scores: Mapping[str, Any]) -> dic
             law: {key: x if math.isfinite(x) else None for key, x in score._asdict().items()}
             for law, score in scores.items()
         },
-        "check": Check(inputs=_check_inputs(vehicle), outputs=[]),
+        "check": ReplayCheck(inputs=_check_inputs(vehicle), outputs=[]),
     }
 
 
@@ -81,7 +81,7 @@ def _named(tree: Any) -> Any:
     """Schemas and named tuples as JSON objects, so that each gain carries its name."""
     if hasattr(tree, "_asdict"):
         return {name: _named(branch) for name, branch in tree._asdict().items()}
-    if isinstance(tree, Vehicle | Check):
+    if isinstance(tree, Vehicle | ReplayCheck):
         return tree.model_dump()
     return {name: _named(branch) for name, branch in tree} if isinstance(tree, Schema) else tree
 
@@ -89,7 +89,7 @@ def _named(tree: Any) -> Any:
 def encode(model: onnx.ModelProto | bytes, info: PolicyInfo, network: Network) -> bytes:
     """`network` is the original of `model`, so that loading the file compares the two."""
     model = onnx.load_from_string(model) if isinstance(model, bytes) else model
-    check = Check(inputs=info.check.inputs, outputs=info.replay(network))
+    check = ReplayCheck(inputs=info.check.inputs, outputs=info.replay(network))
     text = json.dumps(_named(info.model_copy(update={"check": check})))
     entries = {policy.METADATA_KEY: text, policy.CHECKSUM_KEY: policy.checksum(text)}
     helper.set_model_props(model, entries)

@@ -39,7 +39,7 @@ class Flight(NamedTuple):
     memory: Memory
 
 
-class Errors(NamedTuple):
+class WindowErrors(NamedTuple):
     """Mean squares over a window, for each vehicle."""
 
     position: Array  # m²
@@ -113,7 +113,7 @@ def fly(
     flights: Array,
     window: Window,
     look_ahead: float,
-) -> tuple[Array, Errors]:
+) -> tuple[Array, WindowErrors]:
     """Advance `flights` (rows, vehicles) through a window. `gains` is (rows, vehicles) too."""
     moments, lanes = window.moments.transpose(1, 2, 0), window.conditions[0]
 
@@ -142,7 +142,7 @@ def fly(
     flights, errors = jax.lax.scan(step, flights, moments)
     squares = jnp.split(jnp.mean(errors**2, axis=0), [3, 6, 9, 10])
     outlook = (errors[-1, :3] + look_ahead * errors[-1, 3:6]) ** 2
-    return flights, Errors(*(part.sum(axis=0) for part in (*squares, outlook)))
+    return flights, WindowErrors(*(part.sum(axis=0) for part in (*squares, outlook)))
 
 
 class Cost(NamedTuple):
@@ -159,7 +159,7 @@ class Cost(NamedTuple):
     # counts in full, and a recovery from metres away does not drown out the millimetres.
     knee: float = 0.05
 
-    def __call__(self, errors: Errors) -> Array:
+    def __call__(self, errors: WindowErrors) -> Array:
         weights = 1.0, self.velocity, self.rate, self.yaw, self.chatter, self.outlook
         total = sum(weight**2 * error for weight, error in zip(weights, errors, strict=True))
         return jnp.mean(jnp.log1p(jnp.sqrt(total + self.floor**2) / self.knee))

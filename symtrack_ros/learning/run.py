@@ -11,7 +11,7 @@ from symtrack_ros.learning import checkpoint, export, scenarios
 from symtrack_ros.learning.episodes import Episodes
 from symtrack_ros.learning.evaluation import Score, evaluate, unseen_episodes
 from symtrack_ros.learning.laws import GeometricLaw, NetworkLaw
-from symtrack_ros.learning.learner import Learner, Progress
+from symtrack_ros.learning.learner import LawOptimiser, LawProgress
 from symtrack_ros.learning.network import Weights
 from symtrack_ros.learning.settings import MDP_ONLY, Settings
 from symtrack_ros.symmetry.airframe import airframe_group, trivial_group
@@ -42,7 +42,9 @@ class RecipeRun:
         action = ACTIONS[settings.action]
         network = NetworkLaw(vehicle, action, self._group, settings.hidden)
         laws = network, GeometricLaw(vehicle, action)
-        learners = pool.map(lambda law: Learner(law, vehicle, settings, self._episodes[0]), laws)
+        learners = pool.map(
+            lambda law: LawOptimiser(law, vehicle, settings, self._episodes[0]), laws
+        )
         self.learners = {learner.law.name: learner for learner in learners}
         self.laws, self.steps = list(self.learners), settings.steps
         self.errors: list[list[list[float]]] = []  # m, by step, law and seed
@@ -53,7 +55,7 @@ class RecipeRun:
         jobs = [self._pool.submit(each.learn, step, windows) for each in self.learners.values()]
         self.errors.append([job.result() for job in jobs])
 
-    def _state(self) -> tuple[Array, list[list[Progress]]]:
+    def _state(self) -> tuple[Array, list[list[LawProgress]]]:
         return np.array(self.errors), [learner.runs for learner in self.learners.values()]
 
     def save(self, path: Path) -> None:

@@ -130,9 +130,11 @@ def _begin(
         from symtrack_ros.learning.run import RecipeRun
 
         return RecipeRun(vehicle, settings, pool)
-    from symtrack_ros.learning.mdp.run import MdpRun, Program, learner_for
+    from symtrack_ros.learning.mdp.run import CompiledLearner, MdpRun, learner_for
 
-    return MdpRun(Program(learner_for(vehicle, settings, on_note)), settings.each_seed(), pool)
+    return MdpRun(
+        CompiledLearner(learner_for(vehicle, settings, on_note)), settings.each_seed(), pool
+    )
 
 
 def _prepare_paths(out: Path, settings: Settings, force: bool) -> list[Path]:

@@ -25,7 +25,7 @@ _FAILURES = {"cut_short": "a part of the log is lost", "unfinished": "the missio
 Summary = dict[str, Any]  # of one log: as in metrics.json, with its name and its setup
 
 
-class Window(NamedTuple):
+class ScoredSpan(NamedTuple):
     """What is scored. Times are in s from the log's first odometry."""
 
     start: float = -math.inf
@@ -42,7 +42,7 @@ class Window(NamedTuple):
         return chosen
 
 
-def _summary(log: FlightLog, window: Window, count: int) -> tuple[Summary, dict[str, Any]]:
+def _summary(log: FlightLog, window: ScoredSpan, count: int) -> tuple[Summary, dict[str, Any]]:
     """And what the report draws, which is small, so that only one log is held at a time."""
     errors, origin = tracking_errors(log), log.state.times[0]
     names = list(dict.fromkeys(phase.text for phase in log.phases))
@@ -95,13 +95,13 @@ def evaluate_all(
     out: Path,
     topics: Choice | None = None,
     columns: str | None = None,
-    window: Window | None = None,
+    window: ScoredSpan | None = None,
 ) -> list[Summary]:
     """Write `out`/metrics.json and `out`/report.html."""
     if len(paths) > MOST_LOGS:
         raise SymtrackError(f"one report compares at most {MOST_LOGS} logs")
     results = [
-        _summary(read_log(p, topics, columns), window or Window(), len(paths)) for p in paths
+        _summary(read_log(p, topics, columns), window or ScoredSpan(), len(paths)) for p in paths
     ]
     return _write(results, out)
 
@@ -127,7 +127,7 @@ def evaluate(path: Path, out: Path, name: str = "") -> Summary:
     """Evaluate one whole log. The report calls it `name`, if it is about to be moved there."""
     log = read_log(path)
     log.name = name or log.name
-    return _write([_summary(log, Window(), 1)], out)[0]
+    return _write([_summary(log, ScoredSpan(), 1)], out)[0]
 
 
 def headline(summary: Summary) -> str:

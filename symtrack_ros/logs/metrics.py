@@ -25,7 +25,7 @@ Metrics = dict[str, float]
 Scope = Callable[[Floats], Flags]  # which times count
 
 
-class Errors(NamedTuple):
+class ErrorSeries(NamedTuple):
     """At each of the state's times. NaN where the state or the reference is missing."""
 
     offsets: Floats  # (3, times), of the position
@@ -36,7 +36,7 @@ class Errors(NamedTuple):
         return np.isfinite(self.sizes["position"])
 
 
-def tracking_errors(log: FlightLog) -> Errors:
+def tracking_errors(log: FlightLog) -> ErrorSeries:
     times = log.state.times
     if not (covered := log.reference.covers(times)).any():
         if not len(given := log.reference.times):
@@ -64,7 +64,7 @@ def tracking_errors(log: FlightLog) -> Errors:
     by_quantity = dict(zip(QUANTITIES, sizes, strict=True))
     if log.heading_only:
         by_quantity["attitude"][:] = np.nan
-    return Errors(offsets, by_quantity)
+    return ErrorSeries(offsets, by_quantity)
 
 
 def _misfit(reference: Series, flown: Series, scope: Scope, least: int, shift: float) -> float:
@@ -92,7 +92,9 @@ def _delay(reference: Series, flown: Series, scope: Scope) -> float:
     return round(float(best), 5)
 
 
-def summarize(log: FlightLog, errors: Errors, scope: Scope, delay: float | None = None) -> Metrics:
+def summarize(
+    log: FlightLog, errors: ErrorSeries, scope: Scope, delay: float | None = None
+) -> Metrics:
     """Empty if under two samples in the scope have a reference. A `delay` may be known."""
     within = scope(log.state.times)
     if (scored := within & errors.scored).sum() < 2:

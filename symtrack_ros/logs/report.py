@@ -14,7 +14,7 @@ from plotly.offline import get_plotlyjs
 from symtrack_ros.geometry import Floats, Indices
 from symtrack_ros.logs import wire
 from symtrack_ros.logs.flight import POSITION, FlightLog
-from symtrack_ros.logs.metrics import Errors, Scope
+from symtrack_ros.logs.metrics import ErrorSeries, Scope
 
 MOST_POINTS = 4000  # per line, which bounds the page's size
 _MOST_CHANNELS, _MOST_PHASES, _LONGEST_TEXT = 16, 200, 2000
@@ -61,7 +61,7 @@ def _command_axis(log: FlightLog, channel: str) -> str:
     return "motor signal" if log.signals else "command"
 
 
-def drawing(log: FlightLog, errors: Errors, scope: Scope, count: int) -> dict[str, Any]:
+def drawing(log: FlightLog, errors: ErrorSeries, scope: Scope, count: int) -> dict[str, Any]:
     """What the page plots of one of `count` logs. Logs that are compared start together."""
     shown = np.flatnonzero(errors.scored & scope(log.state.times))
     times, most = log.state.times[shown], MOST_POINTS // (1 + count // 3)

@@ -12,7 +12,7 @@ from rclpy.qos import qos_profile_sensor_data
 
 from symtrack_ros.autopilots.crazyflie import Crazyflie
 from symtrack_ros.autopilots.link import Finding, Link, Sample
-from symtrack_ros.autopilots.wrench import Wrench
+from symtrack_ros.autopilots.wrench import WrenchLink
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.logs import wire
 from symtrack_ros.nodes import messages, runtime
@@ -69,7 +69,7 @@ class Bridge:
         if not isinstance(vehicle, Multirotor):
             self._wrenches = self._node.create_publisher(WrenchStamped, settings.link, 1)
             self._outputs.append(settings.link)
-            return Wrench(
+            return WrenchLink(
                 self._publish_wrench, lambda: bool(self._wrenches.get_subscription_count())
             )
         if settings.autopilot == "crazyflie":
@@ -114,18 +114,18 @@ class Bridge:
         for topic, wanted in (own | publishers).items():
             found = self._node.get_publishers_info_by_topic(self._node.resolve_topic_name(topic))
             names = ", ".join(sorted(each.node_name for each in found)) or "none"
-            mend = (
+            remedy = (
                 "Start the node that should publish it"
                 if len(found) < wanted
                 else "Stop the node that should not publish it"
             )
-            findings.append(Finding(f"publishers of {topic}", len(found) == wanted, names, mend))
+            findings.append(Finding(f"publishers of {topic}", len(found) == wanted, names, remedy))
         if self._ages and abs(age := statistics.median(self._ages)) < _OTHER_CLOCK:
-            mend = "Speed the source up, or set its clock; or raise `delay` and train again"
+            remedy = "Speed the source up, or set its clock; or raise `delay` and train again"
             seen = (
                 f"{1e3 * age:.0f} ms, where the vehicle file's delay is {1e3 * self._delay:.0f} ms"
             )
             findings.append(
-                Finding("odometry's age", age <= max(1.5 * self._delay, 0.015), seen, mend)
+                Finding("odometry's age", age <= max(1.5 * self._delay, 0.015), seen, remedy)
             )
         return findings

@@ -115,7 +115,7 @@ class Connection(Control):
         policy.info.vehicle.require_flyable()
 
 
-class World(Schema):
+class WorldParameters(Schema):
     real_time: bool = Field(False, description="follow the wall clock, and not run in lockstep")
     window: bool = Field(False, description="show PyBullet's window")
     wind: Triple = Field((0.0, 0.0, 0.0), description="m/s, world frame")
@@ -171,7 +171,7 @@ class SupervisorParameters(Connection, Safeguards):
     pass
 
 
-class Placement(World):
+class Placement(WorldParameters):
     start: Triple = Field((0.0, 0.0, 1.0), description="m; the vehicle starts here, at rest")
     start_yaw: float = Field(0.0, description="rad")
     start_attitude: tuple[float, float, float, float] = Field(

@@ -15,7 +15,7 @@ from symtrack_ros.nodes.parameters import Connection
 from symtrack_ros.nodes.transport import without_shared_memory
 from symtrack_ros.safety.checks import automatic_checks
 from symtrack_ros.safety.hand_checks import hand_checks
-from symtrack_ros.safety.odometry import Odometer
+from symtrack_ros.safety.odometry import OdometryFilter
 
 LEAST_TIME, MOST_TIME = 2.5, 8.0  # s of listening: for discovery; for every check to pass
 
@@ -25,7 +25,7 @@ def preflight(
 ) -> Iterator[str | Finding]:
     """Prompts and findings, as they come."""
     policy = settings.load_policy()
-    vehicle, odometer = policy.info.vehicle, Odometer(not policy.info.vehicle.gravity)
+    vehicle, odometer = policy.info.vehicle, OdometryFilter(not policy.info.vehicle.gravity)
     if configure and settings.autopilot != "crazyflie":
         raise SymtrackError(
             "--configure is for a Crazyflie: set other autopilots in their ground station"

@@ -151,7 +151,7 @@ def serve(make_node: Callable[[], Any], *more_signals: int) -> int:
             node.close(executor)
         status = 0
     except (SymtrackError, OSError) as error:
-        print(f"{make_node.__name__}: {error}", file=sys.stderr)
+        print(f"{make_node.__name__.removesuffix('Node')}: {error}", file=sys.stderr)
     finally:
         # The middleware can spin for ever in its teardown, holding the interpreter's lock.
         # Neither of these needs that lock, and `Graph.outcome` takes the alarm for a clean end.

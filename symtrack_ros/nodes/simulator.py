@@ -28,7 +28,7 @@ from symtrack_ros.vehicles.plant import TYPICAL_NOISE, Noise, measure
 REPEAT_AFTER = 0.2  # s of wall time without an answer, as best-effort odometry can be lost
 
 
-class Simulator(runtime.Process, Node):
+class SimulatorNode(runtime.Process, Node):
     """In lockstep, time advances only on the command that answers the latest odometry."""
 
     def __init__(self) -> None:
@@ -126,7 +126,7 @@ class Simulator(runtime.Process, Node):
 
 
 def main() -> int:
-    return runtime.serve(Simulator)
+    return runtime.serve(SimulatorNode)
 
 
 if __name__ == "__main__":

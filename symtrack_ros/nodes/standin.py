@@ -14,7 +14,7 @@ from symtrack_ros.geometry import Vec3
 from symtrack_ros.nodes import isolation, runtime
 from symtrack_ros.nodes.parameters import StandInParameters
 from symtrack_ros.nodes.rehearsal_operator import Operator
-from symtrack_ros.nodes.standin_ports import CrazyswarmPort, Port, UdpPort, WrenchPort
+from symtrack_ros.nodes.standin_ports import CrazyswarmPort, StandInPort, UdpPort, WrenchPort
 from symtrack_ros.simulation.standins.airframe import STEP, Airframe
 from symtrack_ros.simulation.standins.ardupilot import ArduPilotStandIn
 from symtrack_ros.simulation.standins.copter import Copter
@@ -43,7 +43,7 @@ class StandIn(runtime.Process, Node):
         )
         self._copter: Copter | None = None
         if not isinstance(vehicle, Multirotor):
-            self._port: Port = WrenchPort(self, airframe, settings.link, settings.odometry)
+            self._port: StandInPort = WrenchPort(self, airframe, settings.link, settings.odometry)
         elif settings.autopilot == "crazyflie":
             self._copter = CrazyflieStandIn(
                 airframe, vehicle, settings.crazyswarm or "cpp", settings.full_thrust

@@ -20,7 +20,7 @@ from symtrack_ros.simulation.standins.mavlink import MavlinkCopter
 _WRENCH_TIMEOUT = 0.32  # s, as Astrobee's
 
 
-class Port(Protocol):
+class StandInPort(Protocol):
     def step(self) -> None:
         """One step of the stand-in, with what goes in and out."""
 

@@ -27,7 +27,7 @@ _GOAL_PERIOD = 0.045  # s between the points of its own reference that it publis
 _LAST_WORDS = 7.0  # s for which it waits, once on the ground, for the autopilot to disarm
 
 
-class Supervisor(runtime.Process, Node):
+class SupervisorNode(runtime.Process, Node):
     def __init__(self) -> None:
         super().__init__("supervisor")
         settings = runtime.configure(self, SupervisorParameters)
@@ -166,7 +166,7 @@ class Supervisor(runtime.Process, Node):
 
 
 def main() -> int:
-    return runtime.serve(Supervisor, signal.SIGTSTP)  # Ctrl-Z would leave it in the air
+    return runtime.serve(SupervisorNode, signal.SIGTSTP)  # Ctrl-Z would leave it in the air
 
 
 if __name__ == "__main__":

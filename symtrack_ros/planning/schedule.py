@@ -7,7 +7,7 @@ from collections.abc import Sequence
 _SAME_TIME = 1e-6  # s
 
 
-class Schedule:
+class ReferenceBuffer:
     """Rows of `STATE_COLUMNS` and actions against time. A piece replaces all from its start on."""
 
     def __init__(self) -> None:

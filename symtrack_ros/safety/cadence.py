@@ -2,14 +2,14 @@
 
 import math
 
-from symtrack_ros.safety.odometry import Odometer
+from symtrack_ros.safety.odometry import OdometryFilter
 
 
 class Cadence:
     def __init__(self, period: float) -> None:
         self._period, self._due = period, -math.inf
 
-    def step(self, now: float, odometer: Odometer) -> float | None:
+    def step(self, now: float, odometer: OdometryFilter) -> float | None:
         """The time of the step that is to be taken now, if one is."""
         due, period, arrived = self._due, self._period, odometer.arrived_at
         timely = arrived >= due - 0.5 * min(period, odometer.interval)

@@ -7,7 +7,7 @@ import statistics
 from symtrack_ros.autopilots.link import Finding, Link
 from symtrack_ros.control.metadata import PolicyInfo
 from symtrack_ros.geometry import UP
-from symtrack_ros.safety.odometry import STALE, Odometer
+from symtrack_ros.safety.odometry import STALE, OdometryFilter
 from symtrack_ros.safety.scatter import noise_findings
 from symtrack_ros.safety.settings import Safeguards
 
@@ -16,17 +16,19 @@ LEAST_RATE, LEAST_POSE_RATE = 28.0, 48.0  # Hz; with only poses, rates must be d
 _MOST_TILT = math.radians(12.0)
 
 
-def automatic_checks(link: Link, odometer: Odometer, info: PolicyInfo, now: float) -> list[Finding]:
+def automatic_checks(
+    link: Link, odometer: OdometryFilter, info: PolicyInfo, now: float
+) -> list[Finding]:
     findings, vehicle = link.findings(), info.vehicle
     if problem := info.fallback_problem():
         findings.append(Finding("policy", False, *problem.rsplit(": ", 1)))
     if link.armed:
-        mend = "Land and disarm it: a vehicle that is already armed is never taken over"
-        findings.append(Finding("autopilot", False, "armed", mend))
+        remedy = "Land and disarm it: a vehicle that is already armed is never taken over"
+        findings.append(Finding("autopilot", False, "armed", remedy))
     if link.supplies_odometry:
         fault = link.estimator_fault(now)
-        mend = "Give the autopilot GNSS or vision and let it settle; or fly on a pose topic"
-        findings.append(Finding("autopilot's estimator", not fault, fault or "aided", mend))
+        remedy = "Give the autopilot GNSS or vision and let it settle; or fly on a pose topic"
+        findings.append(Finding("autopilot's estimator", not fault, fault or "aided", remedy))
     recent = [each for each in odometer.arrivals if each.time > now - WINDOW]
     if not (recent and odometer.state):
         seen = (
@@ -34,8 +36,10 @@ def automatic_checks(link: Link, odometer: Odometer, info: PolicyInfo, now: floa
             if odometer.rejected
             else "none"
         )
-        mend = "Check that the source has a position and a finite pose, and that its stamps advance"
-        return [*findings, Finding("odometry", False, seen, mend)]
+        remedy = (
+            "Check that the source has a position and a finite pose, and that its stamps advance"
+        )
+        return [*findings, Finding("odometry", False, seen, remedy)]
 
     times, state = [now - WINDOW, *(each.time for each in recent), now], odometer.state
     gap = max(later - earlier for earlier, later in itertools.pairwise(times))
@@ -76,20 +80,20 @@ def automatic_checks(link: Link, odometer: Odometer, info: PolicyInfo, now: floa
     if vehicle.gravity:
         up = state.attitude.matrix().project(UP)
         tilt = math.acos(max(min(up.z, 1.0), -1.0))
-        mend = "Stand it level. If it is, the odometry must have z up in both world and body"
+        remedy = "Stand it level. If it is, the odometry must have z up in both world and body"
         findings.append(
-            Finding("level", tilt < _MOST_TILT, f"tilted {math.degrees(tilt):.0f}°", mend)
+            Finding("level", tilt < _MOST_TILT, f"tilted {math.degrees(tilt):.0f}°", remedy)
         )
         if link.own:
             apart = math.dist(up, link.own.attitude.matrix().project(UP))
             seen = f"{math.degrees(apart):.0f}° from the autopilot's"
-            mend = "Define the tracked body with the autopilot's axes: x forward, y left, z up"
-            findings.append(Finding("tilt", apart < 0.5 * _MOST_TILT, seen, mend))
+            remedy = "Define the tracked body with the autopilot's axes: x forward, y left, z up"
+            findings.append(Finding("tilt", apart < 0.5 * _MOST_TILT, seen, remedy))
     return findings
 
 
-def convention_findings(odometer: Odometer) -> list[Finding]:
-    mends = {
+def convention_findings(odometer: OdometryFilter) -> list[Finding]:
+    remedies = {
         "velocity": "Declare its frame with twist: body or world; or none, to derive it",
         "rate": "It must be in rad/s about FLU axes; or set rates false, to derive it",
     }
@@ -98,28 +102,32 @@ def convention_findings(odometer: Odometer) -> list[Finding]:
         seen = "derived from the poses" if channel.derived else "nothing contradicts it"
         seen = "it contradicts the poses" if channel.wrong else seen
         findings.append(
-            Finding(f"odometry's {name}", not channel.wrong, seen, f"{mends[name]}. Then restart")
+            Finding(
+                f"odometry's {name}", not channel.wrong, seen, f"{remedies[name]}. Then restart"
+            )
         )
     return findings
 
 
 def place_findings(
-    link: Link, odometer: Odometer, safeguards: Safeguards, climb: float
+    link: Link, odometer: OdometryFilter, safeguards: Safeguards, climb: float
 ) -> list[Finding]:
     if not odometer.state:
         return []
     here = odometer.state.position
     inside = safeguards.inside(here) and safeguards.inside(here + UP * climb)
     seen = f"it is at {here.x:.2f}, {here.y:.2f}, {here.z:.2f}, and would climb {climb:g} m"
-    mend = (
+    remedy = (
         f"Move it, or the fence from {list(safeguards.fence_min)} to {list(safeguards.fence_max)}"
     )
-    findings = [Finding("geofence", inside, seen, mend)]
+    findings = [Finding("geofence", inside, seen, remedy)]
     if climb and not link.has_pilot:  # it cannot say whether something else is flying it
-        mend = (
+        remedy = (
             "Arming would drop a vehicle that is hovering. If it stands so high, raise max_ground"
         )
         findings.append(
-            Finding("on the ground", here.z <= safeguards.max_ground, f"z is {here.z:.2f} m", mend)
+            Finding(
+                "on the ground", here.z <= safeguards.max_ground, f"z is {here.z:.2f} m", remedy
+            )
         )
     return findings

@@ -8,9 +8,9 @@ from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.geometry import UP, ZERO, Vec3
 from symtrack_ros.geometry.scalar import clip
 from symtrack_ros.safety.guidance import Row
-from symtrack_ros.safety.hindsight import Hindsight
 from symtrack_ros.safety.hover import Hover
-from symtrack_ros.safety.odometry import Odometer
+from symtrack_ros.safety.latency import LatencyCompensator
+from symtrack_ros.safety.odometry import OdometryFilter
 from symtrack_ros.safety.phases import LANDING, Phase
 from symtrack_ros.safety.reckoning import Reckoning
 from symtrack_ros.safety.situation import Situation
@@ -41,7 +41,7 @@ class Fallback:
     def __init__(self, policy: Policy, yaw_gain: float) -> None:
         self._vehicle = policy.info.vehicle
         self._tracker = Tracker(policy, "geometric", yaw_gain, repair_twist=False)
-        self._hindsight, self._used = Hindsight(self._vehicle.period), 0.0
+        self._latency, self._used = LatencyCompensator(self._vehicle.period), 0.0
         self._most_thrust = float(self._vehicle.action_range()[1].sum())
         self._velocity = ZERO  # m/s, smoothed
         self.start_flight()
@@ -59,17 +59,17 @@ class Fallback:
         self.low_gains = True
         self.hover.distrust_recent()
 
-    def state_at(self, time: float, odometer: Odometer) -> State:
+    def state_at(self, time: float, odometer: OdometryFilter) -> State:
         """Return a new sample brought up to date, or else the prediction."""
         fresh, self._used = odometer.measured_at > self._used, odometer.measured_at
         if fresh and odometer.state:
             self._reckoning.measure(odometer.state.attitude)
         if not (odometer.state and (predicted := self._tracker.prediction(time))):
             return odometer.state_at(time)
-        self._hindsight.record(time, self._tracker.expected_changes())
+        self._latency.record(time, self._tracker.expected_changes())
         if not fresh:
             return predicted
-        return self._hindsight.carried(odometer.state, odometer.measured_at, time)
+        return self._latency.carried(odometer.state, odometer.measured_at, time)
 
     def command(self, seen: Situation, row: Row | None) -> list[float]:
         state = seen.state

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from symtrack_ros.geometry import Floats, Vec3
-from symtrack_ros.planning.schedule import Schedule
+from symtrack_ros.planning.schedule import ReferenceBuffer
 from symtrack_ros.safety.manoeuvres import Manoeuvre, Manoeuvres
 from symtrack_ros.safety.settings import Safeguards
 from symtrack_ros.vehicles import Vehicle
@@ -25,7 +25,7 @@ class Guidance:
         self._manoeuvres, self._upright = Manoeuvres(vehicle), bool(vehicle.gravity)
         self._safeguards = safeguards
         self._manoeuvre: Manoeuvre | None = None  # None while it follows the schedule
-        self.schedule = Schedule()
+        self.schedule = ReferenceBuffer()
         self.pad = 0.0  # m, the z at which it took off
         self.join_by = math.inf  # until when it waits for a mission's reference
         self.refused = False  # whether some of that reference was out of bounds
@@ -46,7 +46,7 @@ class Guidance:
         return self.schedule.at(time)
 
     def await_schedule(self, now: float) -> None:
-        self.schedule, self.join_by = Schedule(), now + JOINING_TIME
+        self.schedule, self.join_by = ReferenceBuffer(), now + JOINING_TIME
 
     def stop_waiting(self) -> None:
         self.join_by, self.refused = math.inf, False

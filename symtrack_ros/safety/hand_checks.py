@@ -7,7 +7,7 @@ from typing import NamedTuple
 from symtrack_ros.autopilots.link import Finding, Link
 from symtrack_ros.geometry import Quaternion, Vec3
 from symtrack_ros.safety.checks import convention_findings
-from symtrack_ros.safety.odometry import Odometer
+from symtrack_ros.safety.odometry import OdometryFilter
 from symtrack_ros.vehicles.state import State
 
 PATIENCE = 30.0  # s for each move
@@ -43,7 +43,7 @@ def _named(change: Vec3, turning: bool) -> str:
 
 
 def hand_checks(
-    link: Link, odometer: Odometer, clock: Callable[[], float]
+    link: Link, odometer: OdometryFilter, clock: Callable[[], float]
 ) -> Iterator[str | Finding | None]:
     """Prompts and findings. At each None, let some odometry come in before going on."""
     for move in MOVES:
@@ -61,17 +61,19 @@ def hand_checks(
                 wanted, False, "no such move was seen", "Check that the odometry is this vehicle's"
             )
             return
-        mend = "The body must be x forward, y left and z up, in a right-handed world with z up"
+        remedy = "The body must be x forward, y left and z up, in a right-handed world with z up"
         seen = _named(change, move.turning)
-        yield Finding(wanted, seen == wanted, f"the odometry says {seen}", mend)
+        yield Finding(wanted, seen == wanted, f"the odometry says {seen}", remedy)
         if move.turning and own and link.own:
             seen = _named(_turn(own.attitude, link.own.attitude), True)
-            mend = "Set the autopilot's mounting rotation, so that its nose is the vehicle's"
-            yield Finding(wanted, seen == wanted, f"the autopilot says {seen}", mend)
+            remedy = "Set the autopilot's mounting rotation, so that its nose is the vehicle's"
+            yield Finding(wanted, seen == wanted, f"the autopilot says {seen}", remedy)
     yield from convention_findings(odometer)
 
 
-def _once_still(odometer: Odometer, clock: Callable[[], float]) -> Generator[None, None, State]:
+def _once_still(
+    odometer: OdometryFilter, clock: Callable[[], float]
+) -> Generator[None, None, State]:
     assert odometer.state
     state, since = odometer.state, clock()
     while clock() < since + _STILL:

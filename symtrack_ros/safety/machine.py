@@ -10,7 +10,7 @@ from symtrack_ros.control.policy import Policy
 from symtrack_ros.safety.commands import Commands
 from symtrack_ros.safety.fallback import ON_THE_PAD, Fallback
 from symtrack_ros.safety.guidance import Guidance
-from symtrack_ros.safety.odometry import Odometer
+from symtrack_ros.safety.odometry import OdometryFilter
 from symtrack_ros.safety.phases import FLYING, LANDING, Phase
 from symtrack_ros.safety.settings import Safeguards
 from symtrack_ros.safety.situation import Situation
@@ -37,7 +37,7 @@ _GONE = 6.0  # s, after which an autopilot that is disarmed and silent has been 
 class StateMachine:
     def __init__(self, policy: Policy, link: Link, safeguards: Safeguards) -> None:
         self._link, self._vehicle, self._safeguards = link, policy.info.vehicle, safeguards
-        self.odometer = Odometer(not self._vehicle.gravity)
+        self.odometer = OdometryFilter(not self._vehicle.gravity)
         self.guidance = Guidance(self._vehicle, safeguards)
         self.fallback = Fallback(policy, safeguards.yaw_gain)
         self.commands = Commands(link, policy.info, self.fallback)

@@ -9,7 +9,7 @@ from symtrack_ros.geometry import Floats, Quaternion
 from symtrack_ros.planning.curves import ORDERS, Curve
 from symtrack_ros.planning.glides import glides
 from symtrack_ros.planning.limits import Body, Envelope
-from symtrack_ros.planning.schedule import Schedule
+from symtrack_ros.planning.schedule import ReferenceBuffer
 from symtrack_ros.vehicles import Vehicle
 from symtrack_ros.vehicles.base import GRAVITY
 from symtrack_ros.vehicles.state import State
@@ -24,14 +24,14 @@ _STEP, _ROWS = 0.01, 20  # s between rows; rows made at once
 
 class Manoeuvre:
     def __init__(self, body: Body, curve: Curve, start: float) -> None:
-        self._body, self._curve, self._start, self._rows = body, curve, start, Schedule()
+        self._body, self._curve, self._start, self._rows = body, curve, start, ReferenceBuffer()
         self.end = start + curve.duration
 
     def row(self, time: float) -> Sequence[float]:
         if (row := self._rows.at(time)) is None:
             times = time + _STEP * np.arange(_ROWS)
             rows = self._body.rows(self._curve.derivatives(times - self._start)).T.tolist()
-            self._rows = Schedule()
+            self._rows = ReferenceBuffer()
             self._rows.add(times.tolist(), rows)
             row = rows[0]
         return row
@@ -73,7 +73,7 @@ class Manoeuvres:
             motion[3, :3] = (now - 2.0 * before + earlier) / _STEP**2
         return motion
 
-    def motion_in(self, schedule: Schedule, time: float) -> Floats | None:
+    def motion_in(self, schedule: ReferenceBuffer, time: float) -> Floats | None:
         rows = [row for back in range(3) if (row := schedule.at(time - back * _STEP))]
         return self.motion_of(rows) if rows else None
 

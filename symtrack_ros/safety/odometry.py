@@ -22,7 +22,7 @@ class Arrival(NamedTuple):
     state: State
 
 
-class Odometer:
+class OdometryFilter:
     def __init__(self, weightless: bool) -> None:
         self.state: State | None = None
         self.measured_at = self.arrived_at = -math.inf  # s on our clock, less the least latency

@@ -27,11 +27,11 @@ def noise_findings(arrivals: Sequence[Arrival]) -> list[Finding]:
     parts = [(name, level, most, unit) for (name, (most, unit)), level in levels]
     seen = ", ".join(f"{level:.2g} {unit} in {name}" for name, level, _, unit in parts)
     excess = [f"{most:g} {unit} in {name}" for name, level, most, unit in parts if level > most]
-    mend = (
+    remedy = (
         f"The policy cannot fly more than {' or '.join(excess)}. Keep the vehicle still; calibrate "
         "the cameras or spread the markers; or fly on the autopilot's estimate"
     )
-    return [Finding("odometry noise", not excess, seen, mend)]
+    return [Finding("odometry noise", not excess, seen, remedy)]
 
 
 def _scatter(arrivals: Sequence[Arrival]) -> np.ndarray:

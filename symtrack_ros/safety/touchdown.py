@@ -5,7 +5,7 @@ import statistics
 from collections import deque
 
 from symtrack_ros.autopilots.link import Link
-from symtrack_ros.safety.odometry import Odometer
+from symtrack_ros.safety.odometry import OdometryFilter
 from symtrack_ros.safety.situation import Situation
 from symtrack_ros.vehicles.base import GRAVITY
 
@@ -19,7 +19,7 @@ CONFIRMED = 1.6  # and from here the motors may stop: `FALLING`, and 0.25 s of l
 
 
 class TouchdownDetector:
-    def __init__(self, link: Link, odometer: Odometer, period: float) -> None:
+    def __init__(self, link: Link, odometer: OdometryFilter, period: float) -> None:
         self._link, self._odometer, self._period = link, odometer, period
         self._heights: deque[tuple[float, float]] = deque()  # s and m, as measured
         self._shortfall = 0.0  # m/s

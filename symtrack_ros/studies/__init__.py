@@ -1,1 +1,1 @@
-"""The papers' experiments: many training runs, resumable, here or on a Dask cluster."""
+"""Many runs, resumable, here or on a Dask cluster; and the study of faults."""

@@ -13,7 +13,7 @@ from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.planning.plan import Plan
 from symtrack_ros.planning.planner import approaching
 from symtrack_ros.planning.replanning import waypoint_at
-from symtrack_ros.planning.schedule import Schedule
+from symtrack_ros.planning.schedule import ReferenceBuffer
 from symtrack_ros.safety.phases import Phase
 from symtrack_ros.safety.settings import Safeguards
 from symtrack_ros.safety.supervisor import Supervisor
@@ -81,7 +81,7 @@ class Rig:
         self.standin, self.link, self.airframe = standin, link, standin.airframe
         self.supervisor, self._mission = Supervisor(policy, link, safeguards), plan
         self._controller = Tracker(policy, yaw_gain=safeguards.yaw_gain, repair_twist=False)
-        self._schedule = Schedule()
+        self._schedule = ReferenceBuffer()
         self.sensing: Callable[[list[Sample]], list[Sample]] = list
         self.answering: Callable[[list[float]], Sequence[float] | None] = list
         self.planner_alive = self.supervisor_alive = True

@@ -1,1 +1,1 @@
-"""Discovering symmetry in our vehicles and their flights, and learning with what was found."""
+"""Learning with a symmetry that was discovered."""

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from symtrack_ros.control.lifted import Context, Memory
+from symtrack_ros.control.lifted import Context, LiftedMemory
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import IDENTITY, ZERO, Array, Quaternion, Scalar, Scalars, Vec3
 from symtrack_ros.geometry.layout import flatten, unflatten
@@ -21,7 +21,7 @@ from symtrack_ros.learning.batches import (
     stack_rows,
     unstack_rows,
 )
-from symtrack_ros.learning.mdp.references import Curve, along_curve, draw_curve, draw_start
+from symtrack_ros.learning.mdp.references import Sinusoids, along_curve, draw_curve, draw_start
 from symtrack_ros.learning.mdp.task import References, Task
 from symtrack_ros.learning.mdp.tuning import lifted_loop
 from symtrack_ros.symmetry.catalog import find_reduction
@@ -35,9 +35,9 @@ LOST_FOR = 5.0  # response times for which a lost vehicle is charged its last co
 class Episode(NamedTuple):
     over: Scalar  # 0, or how it has ended
     age: Scalar  # steps
-    memory: Memory  # the controller's. In an exact task it holds the true state
+    memory: LiftedMemory  # the controller's. In an exact task it holds the true state
     reference: Reference
-    curve: tuple[Curve, ...]  # one, if references are planned
+    curve: tuple[Sinusoids, ...]  # one, if references are planned
     truth: tuple[tuple[State, Scalars], ...]  # unless exact: the state, and each input's strength
 
     @property
@@ -56,11 +56,11 @@ class Environment:
         # The rows of an effort, and of a step's two draws.
         self.widths = self.efforts, self.efforts * self._random, 12 * (not task.exact)
         reference = Reference(REST, task.vehicle.rest_action())
-        curve = () if self._random else (Curve(*[ZERO] * len(Curve._fields)),)
+        curve = () if self._random else (Sinusoids(*[ZERO] * len(Sinusoids._fields)),)
         truth = () if task.exact else ((REST, reference.action),)
         self._example = Episode(0.0, 0.0, self._begin(REST, reference), reference, curve, truth)
 
-    def _begin(self, state: State, reference: Reference) -> Memory:
+    def _begin(self, state: State, reference: Reference) -> LiftedMemory:
         memory = self.loop.begin(state, reference)
         return memory._replace(covariances=()) if self.task.exact else memory
 
@@ -70,7 +70,7 @@ class Environment:
     def start(self, key: Array, count: int, stagger: bool = False) -> Array:
         """New episodes. Staggered ones end at different times, as they would later in training."""
         task, vehicle, keys = self.task, self.task.vehicle, jax.random.split(key, 4)
-        curve: tuple[Curve, ...] = ()
+        curve: tuple[Sinusoids, ...] = ()
         if self._random:
             goal = draw_start(keys[0], count, task.reference_start, vehicle)
             reference = Reference(goal, vehicle.rest_action())

@@ -15,7 +15,7 @@ from symtrack_ros.vehicles.costs import Errors
 FLIGHTS = 20
 
 
-class Score(NamedTuple):
+class TaskScore(NamedTuple):
     """Per-flight RMS errors over the second half, averaged over the flights that were not lost."""
 
     position_rmse_m: float
@@ -43,14 +43,14 @@ class Flights(NamedTuple):
         errors = np.array(self.errors)[:, len(self.rewards) // 2 * settled :]
         return Errors(*np.sqrt(np.mean(errors**2, axis=1)))
 
-    def score(self) -> Score:
+    def score(self) -> TaskScore:
         rms, kept = self.rms(settled=True), ~self.lost
         position, attitude = (
             float(each[kept].mean()) if kept.any() else np.inf
             for each in (rms.position, rms.attitude)
         )
         median = float(np.median(np.where(kept, rms.position, np.inf)))
-        return Score(position, median, attitude, float(self.lost.mean()))
+        return TaskScore(position, median, attitude, float(self.lost.mean()))
 
 
 def evaluation_environment(training: Environment) -> Environment:

@@ -23,7 +23,7 @@ class GradientSettings(NamedTuple):
     floor: float = 0.1  # the cost per step above which only its logarithm counts
 
 
-class Progress(NamedTuple):
+class GradientProgress(NamedTuple):
     policy: Descent
     batch: Array
 
@@ -36,16 +36,16 @@ class Gradient:
         self._horizon = round(settings.window * task.response_time * task.vehicle.control_rate)
         self.samples = self._horizon * settings.vehicles
 
-    def begin(self, key: Array) -> Progress:
+    def begin(self, key: Array) -> GradientProgress:
         environment, settings, keys = self.environment, self.settings, jax.random.split(key)
         sizes = environment.features, *settings.hidden, environment.efforts
         batch = environment.start(keys[1], settings.vehicles, stagger=True)
-        return Progress(Descent.of(random_layers(keys[0], sizes, 0.01)), batch)
+        return GradientProgress(Descent.of(random_layers(keys[0], sizes, 0.01)), batch)
 
-    def actor(self, progress: Progress) -> Layers:
+    def actor(self, progress: GradientProgress) -> Layers:
         return progress.policy.matrices
 
-    def learn(self, progress: Progress, key: Array) -> tuple[Progress, Array]:
+    def learn(self, progress: GradientProgress, key: Array) -> tuple[GradientProgress, Array]:
         environment, settings, (policy, batch) = self.environment, self.settings, progress
         first, second = jax.random.split(key)
         # Episodes end only between windows, so that losing a vehicle never looks like a gain.
@@ -65,4 +65,4 @@ class Gradient:
         gradients, (after, reward) = jax.grad(cost, has_aux=True)(policy.matrices)
         rate = settings.rate * (1.0 - policy.step / settings.steps)
         policy = policy.descend(gradients, rate, settings.weight_decay)
-        return Progress(policy.refreshed(), after), reward
+        return GradientProgress(policy.refreshed(), after), reward

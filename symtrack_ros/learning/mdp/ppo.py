@@ -39,13 +39,13 @@ class PpoSettings(NamedTuple):
     levelling: float = 0.8  # the power of the inverse advantage that weights a sample
 
 
-class Progress(NamedTuple):
+class PpoProgress(NamedTuple):
     policy: Descent  # the actor's layers, then a row of the efforts' log deviations
     critic: Descent
     batch: Array
 
 
-class Samples(NamedTuple):
+class RolloutBatch(NamedTuple):
     features: Array
     effort: Array
     log_density: Array
@@ -102,21 +102,21 @@ class Ppo:
         self.discount = 1.0 - share / settings.lookahead
         self.trace_decay = 1.0 - share / settings.trace
 
-    def begin(self, key: Array) -> Progress:
+    def begin(self, key: Array) -> PpoProgress:
         environment, settings, keys = self.environment, self.settings, jax.random.split(key, 3)
         sizes = environment.features, *settings.hidden
         actor = random_layers(keys[0], (*sizes, environment.efforts), 0.01)
         log_deviation = jnp.log(settings.exploration) * jnp.ones((1, environment.efforts))
-        return Progress(
+        return PpoProgress(
             Descent.of([*actor, log_deviation]),
             Descent.of(random_layers(keys[1], (*sizes, 2), 0.1)),
             environment.start(keys[2], settings.vehicles, stagger=True),
         )
 
-    def actor(self, progress: Progress) -> Layers:
+    def actor(self, progress: PpoProgress) -> Layers:
         return progress.policy.matrices[:-1]
 
-    def roll_out(self, progress: Progress, key: Array) -> tuple[Array, Samples, Array]:
+    def roll_out(self, progress: PpoProgress, key: Array) -> tuple[Array, RolloutBatch, Array]:
         """The batch afterwards, the samples along their first axis, and their mean reward."""
         environment, settings, keys = self.environment, self.settings, jax.random.split(key, 3)
         (*actor, log_deviation), critic = progress.policy.matrices, progress.critic.matrices
@@ -140,7 +140,7 @@ class Ppo:
         weight = jnp.exp(-settings.levelling * log_spread[:-1]) * valid
         weight /= weight.mean()
         advantage = (plain - jnp.mean(plain * weight)) * weight
-        samples = Samples(
+        samples = RolloutBatch(
             features,
             effort,
             _log_density(deviations, log_deviation),
@@ -154,7 +154,7 @@ class Ppo:
         )
         return batch, rows, rewards.sum() / valid.sum()
 
-    def loss(self, policy: list[Array], critic: Layers, samples: Samples) -> Array:
+    def loss(self, policy: list[Array], critic: Layers, samples: RolloutBatch) -> Array:
         (*actor, log_deviation), clip = policy, self.settings.clip
         deviations = (samples.effort - forward(actor, samples.features)) * jnp.exp(-log_deviation.T)
         change = _log_density(deviations, log_deviation) - samples.log_density
@@ -168,7 +168,7 @@ class Ppo:
         misjudged = (log_spread - jnp.log(samples.surprise)) ** 2 * (samples.weight > 0)
         return jnp.mean(0.5 * (misfit + _SPREAD_LOSS * misjudged) - gain)
 
-    def learn(self, progress: Progress, key: Array) -> tuple[Progress, Array]:
+    def learn(self, progress: PpoProgress, key: Array) -> tuple[PpoProgress, Array]:
         settings, (first, second) = self.settings, jax.random.split(key)
         batch, samples, reward = self.roll_out(progress, first)
         order = shuffles(second, self.samples, settings.epochs)
@@ -190,4 +190,4 @@ class Ppo:
             ), None
 
         (policy, critic), _ = jax.lax.scan(descend, progress[:2], minibatches)
-        return Progress(policy.refreshed(), critic.refreshed(), batch), reward
+        return PpoProgress(policy.refreshed(), critic.refreshed(), batch), reward

@@ -35,19 +35,19 @@ def draw_start(key: Array, count: int, start: Start, vehicle: Vehicle) -> State:
     )
 
 
-class Curve(NamedTuple):
+class Sinusoids(NamedTuple):
     amplitude: Vec3  # m
     rate: Vec3  # rad/s, the amplitude of the body rate
     frequency: Vec3  # rad/s
     phase: Vec3
 
-    def delayed(self, time: Scalar) -> Curve:
+    def delayed(self, time: Scalar) -> Sinusoids:
         return self._replace(phase=self.phase - self.frequency * time)
 
-    def mirrored(self, time: Scalar) -> Curve:
+    def mirrored(self, time: Scalar) -> Sinusoids:
         """The same motion backwards, which passes the same pose at `time`."""
         phase = self.phase + self.frequency * (2 * time)
-        return Curve(self.amplitude, self.rate * -1.0, self.frequency * -1.0, phase)
+        return Sinusoids(self.amplitude, self.rate * -1.0, self.frequency * -1.0, phase)
 
     def _waves(self, amplitude: Vec3, time: Scalar, orders: int) -> list[Vec3]:
         angle = self.phase + self.frequency * time
@@ -67,13 +67,13 @@ class Curve(NamedTuple):
         return self._waves(self.rate, time, 2)
 
 
-def draw_curve(key: Array, count: int, curves: Curves, vehicle: Vehicle) -> Curve:
+def draw_curve(key: Array, count: int, curves: Curves, vehicle: Vehicle) -> Sinusoids:
     size, turning, speed, phase = 1.0 - jax.random.uniform(key, (4, 3, count))  # never zero
     frequency = 2 * np.pi * (curves.frequency[0] + speed * np.ptp(curves.frequency))
     amplitude = curves.amplitude[0] + size * np.ptp(curves.amplitude)
     amplitude = jnp.minimum(amplitude, size * curves.acceleration / frequency**2)
     moves, turns = Vec3(*vehicle.free[:3]), Vec3(*vehicle.free[3:])
-    return Curve(
+    return Sinusoids(
         Vec3(*amplitude).scale(moves),
         Vec3(*(curves.rate * (2 * turning - 1))).scale(turns),
         Vec3(*frequency),
@@ -81,7 +81,9 @@ def draw_curve(key: Array, count: int, curves: Curves, vehicle: Vehicle) -> Curv
     )
 
 
-def along_curve(vehicle: Vehicle, curve: Curve, time: Scalar, attitude: Quaternion) -> Reference:
+def along_curve(
+    vehicle: Vehicle, curve: Sinusoids, time: Scalar, attitude: Quaternion
+) -> Reference:
     """`attitude` is the integral of the curve's rate. A multirotor's follows from its path."""
     rate, acceleration = (Quaternion._make((*(each * 0.5), 0.0)) for each in curve.rate_at(time))
     slope = attitude * rate

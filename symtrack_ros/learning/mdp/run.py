@@ -15,7 +15,7 @@ from symtrack_ros.learning import checkpoint, compiler, policy_file
 from symtrack_ros.learning.dense import Layers, forward
 from symtrack_ros.learning.mdp import export, flights
 from symtrack_ros.learning.mdp.environment import Environment
-from symtrack_ros.learning.mdp.flights import Flights, Score
+from symtrack_ros.learning.mdp.flights import Flights, TaskScore
 from symtrack_ros.learning.mdp.gradient import Gradient, GradientSettings
 from symtrack_ros.learning.mdp.ppo import Ppo, PpoSettings
 from symtrack_ros.learning.mdp.task import default_task
@@ -80,7 +80,7 @@ def _over_seeds(function: Callable[..., Any]) -> Callable[..., Any]:
     return batched
 
 
-class Program:
+class CompiledLearner:
     """A learner, compiled. Every function takes and gives a batch of seeds."""
 
     def __init__(self, learner: Learner) -> None:
@@ -124,7 +124,7 @@ def _each(tree: Any) -> list[Any]:
 class MdpRun:
     """On a CPU each seed has a thread of `pool`; on an accelerator they are one batch."""
 
-    def __init__(self, program: Program, seeds: range, pool: Executor) -> None:
+    def __init__(self, program: CompiledLearner, seeds: range, pool: Executor) -> None:
         self._program, self._seeds, self._pool = program, seeds, pool
         learner, task = program.learner, program.learner.environment.task
         self.laws, self.steps = [learner.name], program.rounds
@@ -196,7 +196,7 @@ class MdpRun:
         count = len(self._batches)
         self._progress = _each(jax.tree.map(lambda x: np.array(np.split(x, count)), joined))
 
-    def evaluate(self) -> list[dict[str, Score]]:
+    def evaluate(self) -> list[dict[str, TaskScore]]:
         """For each seed, the score of each law, and of the network before training."""
         unseen = self._program.unseen
         geometric = compiler.jit(lambda: flights.fly(unseen, unseen.geometric))
@@ -206,10 +206,10 @@ class MdpRun:
             for after, before in zip(self.flights(), self.flights(untrained=True), strict=True)
         ]
 
-    def policy_file(self, index: int, scores: dict[str, Score]) -> bytes:
+    def policy_file(self, index: int, scores: dict[str, TaskScore]) -> bytes:
         training = self._training | {"seed": self._seeds[index]}
         info = export.describe(self._program.learner.environment, training, scores)
         return export.encode(self.actors()[index], info)
 
-    def export(self, index: int, scores: dict[str, Score], path: Path) -> None:
+    def export(self, index: int, scores: dict[str, TaskScore], path: Path) -> None:
         policy_file.write(path, self.policy_file(index, scores))

@@ -30,7 +30,7 @@ class Reversed(NamedTuple):
     kept: Array  # false where there is no such transition
 
 
-class Simulator(abc.ABC):
+class JaxProblem(abc.ABC):
     """A `Problem` of pure JAX functions. It is hashable, so that runs share their compiled code.
 
     A *batch* is (rows, environments). Actions are (actions, environments), within ±1.
@@ -101,13 +101,13 @@ class Simulator(abc.ABC):
         return CompiledRun(_program(self, recipe, tsda), seed)
 
 
-def _reversed(simulator: Simulator, before: Array, action: Array, after: Array) -> Reversed:
+def _reversed(simulator: JaxProblem, before: Array, action: Array, after: Array) -> Reversed:
     """Nothing starts from a terminal state, so the step into one has no reverse."""
     back = simulator.reverse(before, action, after)
     return back._replace(kept=back.kept & ~is_lost(after))
 
 
-class Progress(NamedTuple):
+class OffPolicyProgress(NamedTuple):
     student: Student
     batch: Array
 
@@ -115,14 +115,14 @@ class Progress(NamedTuple):
 class Training(NamedTuple):
     """Any agent on any simulator, as pure functions."""
 
-    simulator: Simulator
+    simulator: JaxProblem
     agent: Agent
     tsda: bool
 
-    def begin(self, key: Array) -> Progress:
+    def begin(self, key: Array) -> OffPolicyProgress:
         (simulator, agent, tsda), (first, second) = self, jax.random.split(key)
         student = Student.new(agent, first, simulator.sizes[0], tsda)
-        return Progress(student, simulator.start(second, agent.schedule.environments))
+        return OffPolicyProgress(student, simulator.start(second, agent.schedule.environments))
 
     def _remembered(
         self, before: Array, action: Array, reward: Array, after: Array
@@ -137,37 +137,37 @@ class Training(NamedTuple):
         more = Transitions(observe(back.start), back.action, back.reward, observe(back.end), always)
         return jnp.concatenate([rows, more.rows()]), jnp.concatenate([always, back.kept])
 
-    def learn(self, progress: Progress, key: Array) -> tuple[Progress, Array]:
+    def learn(self, progress: OffPolicyProgress, key: Array) -> tuple[OffPolicyProgress, Array]:
         """One block, and the mean reward in it."""
         simulator, agent, keys = self.simulator, self.agent, jax.random.split(key, 3)
         shape = BLOCK // agent.schedule.environments, agent.schedule.environments
         fresh = simulator.start(keys[0], BLOCK).reshape(-1, *shape).swapaxes(0, 1)
 
-        def step(progress: Progress, drawn: Any) -> tuple[Progress, Array]:
+        def step(progress: OffPolicyProgress, drawn: Any) -> tuple[OffPolicyProgress, Array]:
             (student, batch), (fresh, for_simulator, draws) = progress, drawn
             seen = simulator.observe(batch)
             action = agent.explore(student.state, seen, draws.exploring, student.step)
             after, reward = simulator.step(batch, action, for_simulator)
             student = student.taught(agent, *self._remembered(batch, action, reward, after), draws)
-            return Progress(student, jnp.where(is_over(after), fresh, after)), reward
+            return OffPolicyProgress(student, jnp.where(is_over(after), fresh, after)), reward
 
         drawn = fresh, simulator.draw(keys[1], *shape), draw_block(agent, keys[2])
         progress, rewards = jax.lax.scan(step, progress, drawn)
         return progress, rewards.mean()
 
 
-def sac_on(simulator: Simulator, recipe: Recipe, tsda: bool) -> Training:
+def sac_on(simulator: JaxProblem, recipe: Recipe, tsda: bool) -> Training:
     features, actions = simulator.sizes
     return Training(simulator, Sac(Sight(features), actions, recipe.schedule, recipe.sac), tsda)
 
 
-class Program:
+class CompiledTraining:
     """A `Training`, compiled."""
 
     def __init__(self, training: Training) -> None:
         self.simulator, agent = training.simulator, training.agent
 
-        def learn(progress: Progress, seed: Array) -> Progress:
+        def learn(progress: OffPolicyProgress, seed: Array) -> OffPolicyProgress:
             key = jax.random.fold_in(jax.random.key(seed), 1 + progress.student.step)
             return training.learn(progress, key)[0]
 
@@ -182,12 +182,12 @@ class Program:
 
 
 @compiler.shared
-def _program(simulator: Simulator, recipe: Recipe, tsda: bool) -> Program:
-    return Program(sac_on(simulator, recipe, tsda))
+def _program(simulator: JaxProblem, recipe: Recipe, tsda: bool) -> CompiledTraining:
+    return CompiledTraining(sac_on(simulator, recipe, tsda))
 
 
 class CompiledRun:
-    def __init__(self, program: Program, seed: int) -> None:
+    def __init__(self, program: CompiledTraining, seed: int) -> None:
         self._program, self._seed = program, np.uint32(seed)
         self.snapshot: Any = program.begin(self._seed)
 

@@ -17,7 +17,7 @@ from symtrack_ros.learning.offpolicy.problem import Recipe
 from symtrack_ros.learning.offpolicy.replay import Transitions
 from symtrack_ros.learning.offpolicy.sac import Sac
 from symtrack_ros.learning.offpolicy.sight import Autoencoder, Sight
-from symtrack_ros.learning.offpolicy.world import Step, World
+from symtrack_ros.learning.offpolicy.world import StepResult, World
 from symtrack_ros.symmetry.reversal import Feasibility
 
 _PROBES, _BETWEEN_PROBES = 1000, 3  # transitions
@@ -106,7 +106,7 @@ class HostedRun:
         self._seen = self._store.first(self._world.observe())
         self._backwards.clear()
 
-    def _remembered(self, step: Step, after: Array) -> list[tuple[bool, Array]]:
+    def _remembered(self, step: StepResult, after: Array) -> list[tuple[bool, Array]]:
         """The buffer's new rows, each after whether to keep it."""
         forward = _row(self._seen, self._action, step.reward, after, not step.terminated)
         if not self._reversal:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.offpolicy.replay import Replay, Transitions
+from symtrack_ros.learning.offpolicy.replay import ReplayBuffer, Transitions
 
 BLOCK = 200  # transitions whose randomness is drawn at once; drawn singly, it would cost the most
 
@@ -64,13 +64,13 @@ class Student(NamedTuple):
     """An agent's state, with all that it has seen."""
 
     state: Any
-    replay: Replay
+    replay: ReplayBuffer
     step: Array
 
     @staticmethod
     def new(agent: Agent, key: Array, features: int, tsda: bool) -> "Student":
         """The buffer holds the whole run, so it is twice as large with TSDA (appendix A.1)."""
-        replay = Replay.empty(agent.schedule.steps * (1 + tsda), features, agent.actions)
+        replay = ReplayBuffer.empty(agent.schedule.steps * (1 + tsda), features, agent.actions)
         return Student(agent.begin(key), replay, jnp.zeros((), jnp.int32))
 
     def taught(

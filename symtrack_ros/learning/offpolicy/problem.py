@@ -15,7 +15,7 @@ class Recipe(NamedTuple):
     pixels: PixelSettings = PixelSettings()  # used only if observations are images
 
 
-class Run(Protocol):
+class OffPolicyRun(Protocol):
     #: A tree of arrays, from which the run can go on
     snapshot: Any
 
@@ -40,7 +40,7 @@ class Problem(Protocol):
     def feasibility(self) -> Feasibility | None:
         """On transitions under random actions; None if the problem cannot be run backwards."""
 
-    def run(self, recipe: Recipe, tsda: bool, seed: int) -> Run: ...
+    def run(self, recipe: Recipe, tsda: bool, seed: int) -> OffPolicyRun: ...
 
 
 class Benchmark(NamedTuple):

@@ -29,21 +29,23 @@ class Transitions(NamedTuple):
         return Transitions(observation, action, reward, after, continues)
 
 
-class Replay(NamedTuple):
+class ReplayBuffer(NamedTuple):
     """When it is full, the oldest transitions are replaced."""
 
     table: Array  # (capacity, entries), as `Transitions.rows`
     count: Array  # of the transitions that were ever added
 
     @staticmethod
-    def empty(capacity: int, features: int, actions: int) -> "Replay":
-        return Replay(jnp.zeros((capacity, 2 + actions + 2 * features)), jnp.zeros((), jnp.uint32))
+    def empty(capacity: int, features: int, actions: int) -> "ReplayBuffer":
+        return ReplayBuffer(
+            jnp.zeros((capacity, 2 + actions + 2 * features)), jnp.zeros((), jnp.uint32)
+        )
 
-    def added(self, rows: Array, kept: Array) -> "Replay":
+    def added(self, rows: Array, kept: Array) -> "ReplayBuffer":
         """With those of `rows` that are `kept`."""
         capacity, ranks = len(self.table), jnp.cumsum(kept, dtype=jnp.uint32)
         places = jnp.where(kept, (self.count + ranks - 1) % capacity, capacity)
-        return Replay(self.table.at[places].set(rows, mode="drop"), self.count + ranks[-1])
+        return ReplayBuffer(self.table.at[places].set(rows, mode="drop"), self.count + ranks[-1])
 
     def sample(self, bits: Array) -> Array:
         """One row for each of these random uint32."""

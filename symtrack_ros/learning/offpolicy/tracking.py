@@ -16,7 +16,7 @@ from symtrack_ros.learning.dense import Layers
 from symtrack_ros.learning.mdp import export, flights
 from symtrack_ros.learning.mdp.environment import Environment, Episode
 from symtrack_ros.learning.mdp.task import Task
-from symtrack_ros.learning.offpolicy.compiled import Reversed, Simulator
+from symtrack_ros.learning.offpolicy.compiled import JaxProblem, Reversed
 from symtrack_ros.learning.offpolicy.sac import SacState
 from symtrack_ros.symmetry.reversal import RIGID
 from symtrack_ros.vehicles import Vehicle
@@ -38,7 +38,7 @@ def flown_layers(state: SacState) -> Layers:
 
 
 @dataclass(frozen=True)
-class Tracking(Simulator):
+class Tracking(JaxProblem):
     """Trains on the true state, as an observer's estimates cannot be run backwards.
 
     Evaluation has the task's noise and model error, and the observer that will fly.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.learning.dense import Layers
 from symtrack_ros.learning.mdp.task import Task
-from symtrack_ros.learning.offpolicy.compiled import Progress, sac_on
+from symtrack_ros.learning.offpolicy.compiled import OffPolicyProgress, sac_on
 from symtrack_ros.learning.offpolicy.loop import BLOCK, MOST_STEPS, Schedule
 from symtrack_ros.learning.offpolicy.problem import Recipe
 from symtrack_ros.learning.offpolicy.sac import SacSettings
@@ -63,5 +63,5 @@ class VehicleSac:
         training = sac_on(problem, recipe, tsda)
         self.begin, self.learn = training.begin, training.learn
 
-    def actor(self, progress: Progress) -> Layers:
+    def actor(self, progress: OffPolicyProgress) -> Layers:
         return flown_layers(progress.student.state)

@@ -7,7 +7,7 @@ from symtrack_ros.geometry import Array
 from symtrack_ros.symmetry.reversal import Reversal
 
 
-class Step(NamedTuple):
+class StepResult(NamedTuple):
     reward: float
     terminated: bool
     truncated: bool
@@ -27,7 +27,7 @@ class World(Protocol):
 
     def reset(self, seed: int) -> None: ...
 
-    def step(self, action: Array, reverse: bool = False) -> Step: ...
+    def step(self, action: Array, reverse: bool = False) -> StepResult: ...
 
     def state(self) -> Array: ...
 

@@ -25,7 +25,7 @@ from symtrack_ros.nodes.parameters import (
     RecorderParameters,
     SimulatorParameters,
     StandInParameters,
-    World,
+    WorldParameters,
 )
 from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.planner import plan_mission
@@ -37,7 +37,7 @@ CLEARANCE = 0.3  # m between the floor and a mission that would touch it
 LOST = 1.0  # m of error at which a flight has failed
 
 
-class SimulationOptions(Control, World, Namespaced):
+class SimulationOptions(Control, WorldParameters, Namespaced):
     policy: str = Field("crazyflie", description="a shipped policy's name, or a policy file")
     mission: str = Field("", description="a shipped name or a file; by default one that suits")
     out: str = Field("", description="the folder for bag and report; by default flights/DATE_TIME")

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 from symtrack_ros.autopilots.link import Link
 from symtrack_ros.geometry import Vec3
 from symtrack_ros.safety.guidance import Guidance
-from symtrack_ros.safety.odometry import Odometer
+from symtrack_ros.safety.odometry import OdometryFilter
 from symtrack_ros.safety.settings import Safeguards
 from symtrack_ros.safety.situation import Situation
 from symtrack_ros.vehicles import Vehicle
@@ -20,7 +20,7 @@ class Watched(NamedTuple):
     vehicle: Vehicle
     safeguards: Safeguards
     link: Link
-    odometer: Odometer
+    odometer: OdometryFilter
     guidance: Guidance
 
 

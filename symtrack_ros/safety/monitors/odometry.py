@@ -1,4 +1,4 @@
-"""Faults of the odometry. `Odometer` has already set aside single samples that are unusable."""
+"""Faults of the odometry. `OdometryFilter` has already set unusable samples aside."""
 
 import math
 

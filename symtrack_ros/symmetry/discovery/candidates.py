@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from symtrack_ros.geometry import Floats
-from symtrack_ros.symmetry.discovery.model import Model
+from symtrack_ros.symmetry.discovery.model import TransitionModel
 
 MOST_CANDIDATES = 10_000
 _LIKENESS = 0.2  # the most that a symmetry of the data may change a normalised inner product
@@ -61,7 +61,7 @@ def _action_maps(grams: Floats, signs: tuple[int, ...]) -> Iterator[Floats]:
 
 
 def candidates(
-    model: Model, discrete: bool, rng: np.random.Generator
+    model: TransitionModel, discrete: bool, rng: np.random.Generator
 ) -> Iterator[tuple[Floats, Floats]]:
     drift, inputs = model.linearised()
     size, eye, weights = model.size, np.eye(model.size), model.weights

@@ -32,7 +32,7 @@ class Samples(NamedTuple):
     discrete: bool
 
 
-class Check(NamedTuple):
+class CandidateTest(NamedTuple):
     verdict: Verdict
     asymmetry: float  # the largest in any output, as a share of that output's usual size
     bound: float  # what that is below, at two standard errors
@@ -64,7 +64,7 @@ def _gauss_newton_step(misfits: Floats, *terms: tuple[Floats, Floats]) -> Floats
     return np.linalg.solve(normal, np.ravel(gradient)).reshape(size, size)
 
 
-class Model:
+class TransitionModel:
     """It works on whitened states, in which a symmetry of the data is about orthogonal.
 
     Its outputs are the whitened change of state, and the reward.
@@ -153,7 +153,7 @@ class Model:
                 break
         return best, least
 
-    def check(self, state_map: Floats, action_map: Floats) -> Check:
+    def check(self, state_map: Floats, action_map: Floats) -> CandidateTest:
         """How much worse the held-out transitions are predicted by way of their images."""
         assert self._law
         held = self._held
@@ -172,7 +172,7 @@ class Model:
         ):
             verdict = "broken"
         sizes = (float(np.sqrt(each.max(initial=0))) for each in (excess, excess + 2 * error))
-        return Check(verdict, *sizes)
+        return CandidateTest(verdict, *sizes)
 
     def _mean(self, values: Floats) -> tuple[Floats, Floats]:
         """Over the held-out transitions, with its standard error."""

@@ -8,13 +8,13 @@ from scipy.linalg import block_diag
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Floats
 from symtrack_ros.symmetry.discovery.candidates import Incomplete, candidates
-from symtrack_ros.symmetry.discovery.model import Check, Model, Samples
+from symtrack_ros.symmetry.discovery.model import CandidateTest, Samples, TransitionModel
 from symtrack_ros.symmetry.finite import FiniteGroup, find
 from symtrack_ros.threads import on_one_thread
 
 MOST_STATES, MOST_ACTIONS = 32, 16
 FEWEST = 200  # transitions
-_EXACT = Check("holds", 0.0, 0.0)
+_EXACT = CandidateTest("holds", 0.0, 0.0)
 _SAME = 0.12  # in whitened coordinates
 _WORTH_CHECKING = 3.0  # misfit, in units of the tolerance and the model's error
 
@@ -22,7 +22,7 @@ _WORTH_CHECKING = 3.0  # misfit, in units of the tolerance and the model's error
 class Discovery(NamedTuple):
     group: FiniteGroup  # each matrix has L and then K on its diagonal
     states: int
-    checks: list[Check]  # of each element
+    checks: list[CandidateTest]  # of each element
     doubt: str  # why there may be more, or ""
 
     @property
@@ -54,7 +54,7 @@ def _trivial(size: int) -> FiniteGroup:
 class _Search:
     """The group so far, in the model's coordinates."""
 
-    def __init__(self, model: Model, actions: int) -> None:
+    def __init__(self, model: TransitionModel, actions: int) -> None:
         self.group, self.checks = _trivial(model.size + actions), [_EXACT]
         self._model, self._generators, self._unsettled = model, list[Floats](), list[Floats]()
 
@@ -103,7 +103,11 @@ def discover(samples: Samples, seed: int = 0) -> Discovery:
         )
     if not all(np.isfinite(each).all() for each in samples):
         raise SymtrackError("a state, an action or a reward is not finite")
-    if count < FEWEST or not samples.state.any() or not (model := Model(samples)).is_usable:
+    if (
+        count < FEWEST
+        or not samples.state.any()
+        or not (model := TransitionModel(samples)).is_usable
+    ):
         doubt = f"no model of the motion could be learned from {count} transitions"
         return Discovery(_trivial(states + actions), states, [_EXACT], doubt)
 

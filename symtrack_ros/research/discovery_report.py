@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from symtrack_ros.research.reporting import column, interval, markdown, publish, solved
 from symtrack_ros.studies.jobs import Groups
-from symtrack_ros.studies.reporting import column, interval, markdown, publish, solved
 
 _HEADINGS = "Variant", "Solved", "k steps to solve", "Over DQN's", "L from I", "L from −I"
 _LEGEND = (

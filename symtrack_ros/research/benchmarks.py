@@ -5,16 +5,16 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from symtrack_ros.errors import SymtrackError, require_modules
-from symtrack_ros.interop.control_suite import Camera, ControlSuiteWorld
 from symtrack_ros.learning.mdp.paper import find_task
 from symtrack_ros.learning.mdp.task import References, Task
 from symtrack_ros.learning.offpolicy.hosted import Hosted
 from symtrack_ros.learning.offpolicy.loop import Schedule
-from symtrack_ros.learning.offpolicy.manipulator import MANIPULATORS
 from symtrack_ros.learning.offpolicy.problem import Benchmark, Problem, Recipe
 from symtrack_ros.learning.offpolicy.sac import SacSettings
 from symtrack_ros.learning.offpolicy.sight import PixelSettings
 from symtrack_ros.learning.offpolicy.world import World
+from symtrack_ros.research.control_suite import Camera, ControlSuiteWorld
+from symtrack_ros.research.manipulator import MANIPULATORS
 from symtrack_ros.symmetry.catalog import find_reduction
 
 Preset = Literal["small", "paper"]
@@ -115,7 +115,7 @@ def _from_suite(name: str, preset: Preset) -> Benchmark:
 def _from_gymnasium(name: str, preset: Preset) -> Benchmark:
     require_modules("gymnasium", extra="gym")
     from symtrack_ros.interop.gymnasium_world import GymnasiumWorld, reward_threshold
-    from symtrack_ros.interop.lunar_lander import lunar_lander
+    from symtrack_ros.research.lunar_lander import lunar_lander
 
     recipe, env = _recipe(preset, 100_000), name.removeprefix(GYMNASIUM)
     if env == name:

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator
 
 from symtrack_ros.learning.mdp.task import Task
+from symtrack_ros.research.reporting import markdown, publish
 from symtrack_ros.studies.jobs import Groups
-from symtrack_ros.studies.reporting import markdown, publish
 
 _TRANSLATION = [  # heading, key, factor
     ("Position, mean, cm", "position_mean_m", 100),

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from symtrack_ros.geometry import Array
 from symtrack_ros.learning.batches import LOST, TRUNCATED
-from symtrack_ros.learning.offpolicy.compiled import Simulator
+from symtrack_ros.learning.offpolicy.compiled import JaxProblem
 
 CART, POLE, HALF_LENGTH = 1.0, 0.1, 0.5  # kg, kg, m
 GRAVITY, FORCE, PERIOD = 9.8, 10.0, 0.02  # m/s², N, s
@@ -18,7 +18,7 @@ SOLVED = 475.0
 
 
 @dataclasses.dataclass(frozen=True)
-class CartPole(Simulator):
+class CartPole(JaxProblem):
     """After the ending and the age, a batch has the place, its rate, the angle and its rate."""
 
     episode_steps = STEPS

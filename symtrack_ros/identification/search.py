@@ -4,9 +4,9 @@ import numpy as np
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Flags
-from symtrack_ros.learning.identification.shooting import Shooting
-from symtrack_ros.learning.identification.unknowns import Dynamics
-from symtrack_ros.learning.identification.windows import Windows
+from symtrack_ros.identification.shooting import Shooting
+from symtrack_ros.identification.unknowns import Dynamics
+from symtrack_ros.identification.windows import Windows
 
 # The most standard deviation of a fitted value, in spreads: near its prior, and three of them away.
 _DETERMINED = 0.25, 0.5

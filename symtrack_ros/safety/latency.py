@@ -7,7 +7,7 @@ from symtrack_ros.safety.odometry import STALE
 from symtrack_ros.vehicles.state import State
 
 
-class Hindsight:
+class LatencyCompensator:
     def __init__(self, period: float) -> None:
         self._period = period
         self._steps: deque[tuple[float, Vec3, Vec3]] = deque(maxlen=round(STALE / period) + 2)

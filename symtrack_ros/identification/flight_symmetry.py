@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from symtrack_ros.geometry import Floats
-from symtrack_ros.learning.identification.fitting import Estimate, identify
-from symtrack_ros.learning.identification.unknowns import imbalance_pattern
-from symtrack_ros.learning.identification.windows import TooShort
+from symtrack_ros.identification.fitting import FittedValue, identify
+from symtrack_ros.identification.unknowns import imbalance_pattern
+from symtrack_ros.identification.windows import TooShort
 from symtrack_ros.logs.flight import FlightLog
 from symtrack_ros.symmetry.airframe import Symmetry, airframe_group
 from symtrack_ros.symmetry.finite import FiniteGroup
@@ -33,7 +33,7 @@ def _name(element: Symmetry) -> str:
 
 
 def _measures(
-    vehicle: Multirotor, group: list[Symmetry], fitted: list[Estimate]
+    vehicle: Multirotor, group: list[Symmetry], fitted: list[FittedValue]
 ) -> list[dict[str, Any]]:
     """Of yaw, and then of each element."""
     noise = np.random.default_rng(0).normal(size=(len(fitted), _DRAWS)) * (np.arange(_DRAWS) > 0)

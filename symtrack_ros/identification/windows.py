@@ -8,7 +8,7 @@ import numpy as np
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Floats, Quaternion
-from symtrack_ros.learning.identification.unknowns import LONGEST_DELAY
+from symtrack_ros.identification.unknowns import LONGEST_DELAY
 from symtrack_ros.logs.flight import ATTITUDE, POSITION, RATE, VELOCITY, FlightLog, known
 from symtrack_ros.logs.phases import AIRBORNE
 

@@ -11,10 +11,10 @@ from scipy.optimize import linear_sum_assignment
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import validate
 from symtrack_ros.geometry import Floats
-from symtrack_ros.learning.identification.search import Search
-from symtrack_ros.learning.identification.shooting import Fit, Shooting
-from symtrack_ros.learning.identification.unknowns import Dynamics, RigidBody, Rotorcraft, Unknown
-from symtrack_ros.learning.identification.windows import BLOCK, MARGIN, STEPS, WARMING, Windows, cut
+from symtrack_ros.identification.search import Search
+from symtrack_ros.identification.shooting import Fit, Shooting
+from symtrack_ros.identification.unknowns import Dynamics, RigidBody, Rotorcraft, Unknown
+from symtrack_ros.identification.windows import BLOCK, MARGIN, STEPS, WARMING, Windows, cut
 from symtrack_ros.logs.flight import FlightLog
 from symtrack_ros.threads import on_one_thread
 from symtrack_ros.vehicles import Multirotor, Vehicle
@@ -26,7 +26,7 @@ _SMALL_ERROR = 0.03  # m, of a prediction; in a hover, coasting does better than
 _SLOWEST_COMMANDS = 0.026  # s, unless the vehicle's own are slower
 
 
-class Estimate(NamedTuple):
+class FittedValue(NamedTuple):
     name: str
     unit: str
     prior: float
@@ -37,8 +37,8 @@ class Estimate(NamedTuple):
 
 class Identification(NamedTuple):
     vehicle: Vehicle
-    estimates: list[Estimate]
-    trims: list[Estimate]
+    estimates: list[FittedValue]
+    trims: list[FittedValue]
     held_out: dict[str, dict[str, float]]  # RMS errors of prediction, by model and `QUANTITIES`
     seconds: tuple[float, float, float]  # of flight fitted and held out, and of a prediction
     notes: list[str]
@@ -150,7 +150,7 @@ def identify(log: FlightLog, vehicle: Vehicle, keep: Collection[str] = ()) -> Id
             "MOT_THST_EXPO), fly, and identify again"
         )
     estimates = {
-        each: Estimate(
+        each: FittedValue(
             each.name,
             each.unit,
             each.prior,

@@ -18,10 +18,10 @@ from scipy.optimize import lsq_linear
 
 from symtrack_ros.geometry import Array, Flags, Floats, Vec3
 from symtrack_ros.geometry.layout import flatten
+from symtrack_ros.identification.unknowns import Dynamics
+from symtrack_ros.identification.windows import BLOCK, MARGIN, STEPS, WARMING, Windows
 from symtrack_ros.learning import compiler
 from symtrack_ros.learning.batches import stack_rows, unstack_rows
-from symtrack_ros.learning.identification.unknowns import Dynamics
-from symtrack_ros.learning.identification.windows import BLOCK, MARGIN, STEPS, WARMING, Windows
 from symtrack_ros.vehicles.plant import TYPICAL_NOISE
 from symtrack_ros.vehicles.state import State
 

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from symtrack_ros.geometry import Array
 from symtrack_ros.learning.offpolicy.problem import Benchmark
+from symtrack_ros.research.reporting import column, interval, markdown, publish, solved
 from symtrack_ros.studies.jobs import Groups, Record
-from symtrack_ros.studies.reporting import column, interval, markdown, publish, solved
 
 _HEADINGS = "Variant", "Solved", "k steps to solve", "Final return", "Mean return", "Seconds"
 _LEGEND = (

@@ -98,7 +98,7 @@ def study(
     jobs.complete(train, chosen, seeds, identity, out, scheduler, on_done)
     feasibility = measured._asdict() | {"holds": measured.holds} if measured else None
 
-    from symtrack_ros.studies import time_reversal_report  # workers need no matplotlib
+    from symtrack_ros.research import time_reversal_report  # workers need no matplotlib
 
     return time_reversal_report.write(
         jobs.collect(out, list(VARIANTS)), benchmark, feasibility, out

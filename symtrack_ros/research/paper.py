@@ -13,7 +13,7 @@ from symtrack_ros.learning.mdp.environment import Environment
 from symtrack_ros.learning.mdp.flights import Flights
 from symtrack_ros.learning.mdp.paper import find_task
 from symtrack_ros.learning.mdp.ppo import Ppo, PpoSettings
-from symtrack_ros.learning.mdp.run import ROUND, MdpRun, Program
+from symtrack_ros.learning.mdp.run import ROUND, CompiledLearner, MdpRun
 from symtrack_ros.learning.mdp.task import References, Task
 from symtrack_ros.studies import jobs
 from symtrack_ros.symmetry.catalog import reductions_of
@@ -30,8 +30,8 @@ CURVE_POINTS = 500
 
 
 @compiler.shared
-def _program(task: Task, variant: str, settings: PpoSettings) -> Program:
-    return Program(Ppo(Environment(task, variant), settings))
+def _program(task: Task, variant: str, settings: PpoSettings) -> CompiledLearner:
+    return CompiledLearner(Ppo(Environment(task, variant), settings))
 
 
 def _errors(flown: Flights) -> dict[str, float]:
@@ -116,6 +116,6 @@ def study(
     train = functools.partial(_train, vehicle, task[1:], settings)
     jobs.complete(train, jobs.choose(variants, known), seeds, identity, out, scheduler, on_done)
 
-    from symtrack_ros.studies import paper_report  # workers need no matplotlib
+    from symtrack_ros.research import paper_report  # workers need no matplotlib
 
     return paper_report.write(jobs.collect(out, known), task, out)

@@ -11,7 +11,7 @@ import numpy as np
 
 from symtrack_ros.errors import SymtrackError, require_modules
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning.offpolicy.world import Step
+from symtrack_ros.learning.offpolicy.world import StepResult
 from symtrack_ros.symmetry.reversal import Reversal, negating
 
 _UNDRAWN = 4  # a group of geoms that MuJoCo hides
@@ -77,7 +77,7 @@ class ControlSuiteWorld:
         _turn_back(self._scratch)
         return self._env.task.get_reward(self._scratch)
 
-    def step(self, action: Array, reverse: bool = False) -> Step:
+    def step(self, action: Array, reverse: bool = False) -> StepResult:
         reward, backwards, constraints = 0.0, 0.0, self.physics.data.nefc
         for _ in range(self._repeat):
             backwards += self._reward_back(action) if reverse else 0.0
@@ -88,7 +88,7 @@ class ControlSuiteWorld:
         terminated = result.discount == 0
         kept = reverse and not (self._skip_impacts and constraints)
         truncated = result.last() and not terminated
-        return Step(reward, terminated, truncated, backwards if kept else None)
+        return StepResult(reward, terminated, truncated, backwards if kept else None)
 
     def state(self) -> Array:
         parts = self._env.task.get_observation(self.physics).values()

@@ -10,14 +10,14 @@ import numpy as np
 
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.learning import compiler
-from symtrack_ros.learning.discovery import thesis
 from symtrack_ros.learning.discovery.agents import Augmented, EquivariantDqn
-from symtrack_ros.learning.discovery.cartpole import SOLVED, CartPole
-from symtrack_ros.learning.offpolicy.compiled import CompiledRun, Program, Training
+from symtrack_ros.learning.offpolicy.compiled import CompiledRun, CompiledTraining, Training
 from symtrack_ros.learning.offpolicy.dqn import Dqn, DqnSettings
 from symtrack_ros.learning.offpolicy.loop import BLOCK, Agent, Schedule
 from symtrack_ros.learning.offpolicy.replay import Transitions
 from symtrack_ros.learning.trainer import Interrupted
+from symtrack_ros.research import thesis
+from symtrack_ros.research.cartpole import SOLVED, CartPole
 from symtrack_ros.studies import jobs
 from symtrack_ros.symmetry.discovery.model import Samples
 from symtrack_ros.symmetry.discovery.search import Discovery, discover
@@ -37,7 +37,9 @@ _TASK = CartPole()
 
 
 @compiler.shared
-def _program(variant: str, order: int, schedule: Schedule, settings: DqnSettings) -> Program:
+def _program(
+    variant: str, order: int, schedule: Schedule, settings: DqnSettings
+) -> CompiledTraining:
     features, actions = _TASK.sizes
     maps = np.zeros((order, features, features)), np.zeros((order, actions, actions))
     agent: Agent = THESIS.get(variant, Dqn)(features, actions, schedule, settings)
@@ -45,7 +47,7 @@ def _program(variant: str, order: int, schedule: Schedule, settings: DqnSettings
         agent = EquivariantDqn(features, actions, schedule, settings, maps)
     elif variant == "ours-augmented":
         agent = Augmented(agent, maps)
-    return Program(Training(_TASK, agent, False))
+    return CompiledTraining(Training(_TASK, agent, False))
 
 
 def _discovered(run: CompiledRun, seed: int) -> Discovery:
@@ -143,6 +145,6 @@ def study(
         functools.partial(train, schedule, SETTINGS), chosen, seeds, identity, out, scheduler
     )
 
-    from symtrack_ros.studies import discovery_report  # workers need no matplotlib
+    from symtrack_ros.research import discovery_report  # workers need no matplotlib
 
     return discovery_report.write(jobs.collect(out, VARIANTS), out)

@@ -7,7 +7,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from symtrack_ros.files import replacing
-from symtrack_ros.learning.identification.fitting import Identification
+from symtrack_ros.identification.fitting import Identification
 
 _MODELS = {"given": "the given file", "trimmed": "that, trimmed", "fitted": "the fit"}
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from symtrack_ros.geometry import Array
 from symtrack_ros.learning.batches import LOST, TRUNCATED
-from symtrack_ros.learning.offpolicy.compiled import Reversed, Simulator
+from symtrack_ros.learning.offpolicy.compiled import JaxProblem, Reversed
 from symtrack_ros.symmetry.reversal import negating
 from symtrack_ros.vehicles.base import GRAVITY
 
@@ -37,7 +37,7 @@ def _joints(links: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Manipulator(Simulator):
+class Manipulator(JaxProblem):
     masses: tuple[float, ...]  # kg, from the base outwards
     torques: tuple[float, ...]  # N m, the most at each joint
     episode_steps = STEPS

@@ -1,0 +1,1 @@
+"""Fits a vehicle file to a flight, and finds the symmetries of a vehicle or of its flights."""

@@ -1,1 +1,0 @@
-"""Fits a vehicle file to a flight."""

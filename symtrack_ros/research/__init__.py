@@ -1,0 +1,1 @@
+"""What only the papers' studies use. Nothing that trains a policy or flies one imports it."""
