@@ -1,10 +1,12 @@
 """The bridges' bytes, against numbers worked out by hand from the makers' conventions."""
 
+import inspect
 import math
 import os
 import socket
 import struct
 import time
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from symtrack_ros.autopilots.ardupilot import ArduPilot
 from symtrack_ros.autopilots.crazyflie import Crazyflie
 from symtrack_ros.autopilots.mavlink import open_port
 from symtrack_ros.autopilots.px4 import Px4
+from symtrack_ros.autopilots.registry import AUTOPILOTS, Autopilot, link_class
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.vehicles.description import load_vehicle
 
@@ -56,6 +59,11 @@ def test_each_mavlink_rate_has_its_sign(kind, flu, frd):
     link = kind(port, VEHICLE, 1, None)
     link.parameters = SPIN
     assert tuple(setpoint(link, port, [0.3, *flu])[:3]) == frd
+
+
+def test_each_name_in_the_registry_has_a_whole_link():
+    assert get_args(Autopilot) == tuple(AUTOPILOTS)
+    assert not any(inspect.isabstract(link_class(name)) for name in AUTOPILOTS)
 
 
 def test_thrust_goes_through_each_curve():

@@ -13,9 +13,9 @@ from symtrack_ros.geometry import UP, Quaternion, Vec3
 from symtrack_ros.safety.phases import Phase
 from symtrack_ros.safety.rules import RULES
 from symtrack_ros.simulation.standins.airframe import Ground
+from symtrack_ros.simulation.standins.catalog import MULTIROTOR_AUTOPILOTS
 from symtrack_ros.studies import faults
 from symtrack_ros.studies.injections import FAULTS
-from symtrack_ros.studies.rig import MULTIROTOR_AUTOPILOTS
 
 make = pytest.fixture(making_rigs)
 

@@ -14,7 +14,7 @@ from symtrack_ros.safety.checks import automatic_checks
 from symtrack_ros.safety.hand_checks import MOVES, hand_checks
 from symtrack_ros.safety.odometry import OdometryFilter
 from symtrack_ros.safety.phases import Phase
-from symtrack_ros.studies.rig import MULTIROTOR_AUTOPILOTS
+from symtrack_ros.simulation.standins.catalog import MULTIROTOR_AUTOPILOTS
 from symtrack_ros.vehicles.state import REST, State
 
 make = pytest.fixture(making_rigs)

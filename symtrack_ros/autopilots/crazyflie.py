@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal, Protocol
 
 import numpy as np
 
@@ -14,9 +13,9 @@ from symtrack_ros.autopilots.link import (
     rate_loop_finding,
     wanted_gains,
 )
-from symtrack_ros.vehicles import Multirotor
+from symtrack_ros.autopilots.wiring import Backend, LinkSettings, Server, Topics
+from symtrack_ros.vehicles import Multirotor, Vehicle
 
-Backend = Literal["cpp", "cflib"]
 FULL_THRUSTS = 0.12, 0.18, 0.2  # N per rotor, in the firmware's builds
 _FULL, _MOST = 65535, 60000  # of the thrust's range; the most that the firmware takes
 _STILL_FLYING = 2.5  # s; silence within 2 s of the last thrust locks it until it is rebooted
@@ -32,26 +31,8 @@ _OTHER_TERMS = {"ki": 2.0, "kd": 0.01}  # over kp, as in the stock gains
 NAMES = (*_MODES, *_GAINS, *(name.replace("kp", t) for name in _GAINS[:2] for t in _OTHER_TERMS))
 
 
-class Server(Protocol):
-    """One Crazyflie's part of Crazyswarm2's server."""
-
-    def backend(self) -> Backend | None:
-        """Which server it looks like; None if there is none."""
-
-    def parameters(self) -> dict[str, float]:
-        """Those of `NAMES` that it has values for."""
-
-    def set_parameters(self, values: dict[str, float]) -> bool:
-        """Whether this same request has been granted. It is repeated until then."""
-
-    def publish(self, x: float, y: float, z: float, turn: float) -> None:
-        """A Twist's linear part, and its angular z."""
-
-    def emergency(self) -> None: ...
-
-
 class Crazyflie(Link):
-    name = "Crazyflie"
+    name, on_ros = "Crazyflie", True
 
     def __init__(
         self, server: Server, vehicle: Multirotor, backend: Backend, full_thrust: float
@@ -62,6 +43,22 @@ class Crazyflie(Link):
         self._reminded_at = -math.inf
         counts = np.abs(mixing(vehicle)[:2]).max(axis=1) / self._per_count  # for 1 rad/s²
         self._per_unit = [*(0.5 * math.degrees(1.0) / counts).tolist(), _HEADING_LOOP]
+
+    @classmethod
+    def open(cls, settings: LinkSettings, vehicle: Vehicle, topics: Topics) -> Link:
+        assert isinstance(vehicle, Multirotor)
+        server = topics.crazyswarm(settings.link)
+        return cls(server, vehicle, settings.crazyswarm or "cpp", settings.full_thrust)
+
+    @classmethod
+    def default_source(cls, settings: LinkSettings) -> str:
+        return f"{settings.link}/pose"
+
+    @classmethod
+    def settings_problem(cls, settings: LinkSettings) -> str:
+        if settings.crazyswarm:
+            return ""
+        return "declare crazyswarm as cpp or cflib: their pitch has opposite signs"
 
     def settings(self) -> dict[str, float]:
         """The firmware's parameters for this vehicle's policies."""

@@ -7,14 +7,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from symtrack_ros.autopilots.wiring import LinkSettings, Topics
 from symtrack_ros.control.metadata import PolicyInfo
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Quaternion, Vec3
-from symtrack_ros.vehicles import Multirotor
+from symtrack_ros.vehicles import Multirotor, Vehicle
 from symtrack_ros.vehicles.rotors import Model
 from symtrack_ros.vehicles.state import with_world_velocity
 
-Autopilot = Literal["px4", "ardupilot", "crazyflie", "wrench"]
 Twist = Literal["body", "world", "none"]
 GAIN_TOLERANCE = 1.5  # either way, which is how far training varies the rate loop
 
@@ -52,7 +52,8 @@ class Finding(NamedTuple):
 class Link(abc.ABC):
     """Every `send` is also the keep-alive, so that one never outlives fresh commands."""
 
-    name: str
+    name = "autopilot's"
+    on_ros = False  # whether its address is a ROS name
     has_pilot = False  # whether anyone else can be flying it
     can_land = False  # whether the autopilot has a mode that lands without us
     supplies_odometry = False  # whether its estimate is flown on, and not a topic's
@@ -64,6 +65,34 @@ class Link(abc.ABC):
     round_trip: float | None = None  # s
     own: Sample | None = None  # the autopilot's latest estimate, whose position may be NaN
     own_at = -math.inf  # s, when that arrived
+
+    @classmethod
+    @abc.abstractmethod
+    def open(cls, settings: LinkSettings, vehicle: Vehicle, topics: Topics) -> "Link":
+        """Return a link to the vehicle. Nothing is sent until it is polled."""
+
+    @classmethod
+    def default_source(cls, settings: LinkSettings) -> str:
+        """Return the pose topic that is flown on unless another is given, if there is one."""
+        return ""
+
+    @classmethod
+    def settings_problem(cls, settings: LinkSettings) -> str:
+        """Return what the operator has left out that this link needs, or ""."""
+        return ""
+
+    @classmethod
+    def require_carried(cls, info: PolicyInfo) -> None:
+        """Refuse a policy whose commands this link cannot carry."""
+        if not isinstance(info.vehicle, Multirotor):
+            raise SymtrackError(
+                f"the {cls.name} link is for multirotors, and not a {info.vehicle.kind}"
+            )
+        if info.action != "rates":
+            raise SymtrackError(
+                f"the {cls.name} link carries thrust and body rates, and this policy commands each "
+                "rotor: train one with --action rates, as the shipped crazyflie-rates was"
+            )
 
     @abc.abstractmethod
     def poll(self, now: float) -> list[Sample]:
@@ -107,23 +136,6 @@ class Link(abc.ABC):
         One that `can_land` is asked to. Until then, or in any other, the `command` holds.
         """
         raise SymtrackError(f"a {self.name} link has no autopilot to hand over to")
-
-
-def require_carried(autopilot: str, info: PolicyInfo) -> None:
-    if autopilot == "wrench":
-        if info.vehicle.kind != "free_flyer":
-            raise SymtrackError(
-                f"the wrench link is for free flyers, and not a {info.vehicle.kind}"
-            )
-    elif not isinstance(info.vehicle, Multirotor):
-        raise SymtrackError(
-            f"the {autopilot} link is for multirotors, and not a {info.vehicle.kind}"
-        )
-    elif info.action != "rates":
-        raise SymtrackError(
-            f"the {autopilot} link carries thrust and body rates, and this policy commands each "
-            "rotor: train one with --action rates, as the shipped crazyflie-rates was"
-        )
 
 
 def thrust_of(signal: float, curve: float) -> float:

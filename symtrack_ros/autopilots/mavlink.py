@@ -13,8 +13,9 @@ from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from symtrack_ros.autopilots.frames import flipped
 from symtrack_ros.autopilots.link import Finding, Link, Sample
+from symtrack_ros.autopilots.wiring import LinkSettings, Topics
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.vehicles import Multirotor
+from symtrack_ros.vehicles import Multirotor, Vehicle
 
 SILENCE = 0.5  # s without any message, after which the autopilot is gone
 LONGEST_TIMEOUT = 0.2  # s on a stale command; 3 rad/s for much longer would turn the vehicle over
@@ -70,6 +71,12 @@ class MavlinkLink(Link):
         self.reported_at, self.reported_mode = -math.inf, -1
         self._reports: dict[int, tuple[float, Any]] = {}  # the latest of each, and its arrival
         self._land_asked_at = -math.inf
+
+    @classmethod
+    def open(cls, settings: LinkSettings, vehicle: Vehicle, topics: Topics) -> Link:
+        assert isinstance(vehicle, Multirotor)
+        port = open_port(settings.link)
+        return cls(port, vehicle, settings.system_id, settings.thrust_curve or None)
 
     @abc.abstractmethod
     def estimates(self, messages: list[Any]) -> list[Sample]: ...

@@ -2,6 +2,8 @@
 
 import argparse
 
+from symtrack_ros.autopilots.registry import AUTOPILOTS
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("mission", metavar="MISSION", help="a shipped name or a mission file")
@@ -16,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--autopilot",
-        choices=["px4", "ardupilot", "crazyflie", "wrench"],
+        choices=list(AUTOPILOTS),
         help="rehearse from the ground, through the supervisor and a stand-in for this autopilot",
     )
     group.add_argument(

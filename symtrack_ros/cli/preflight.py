@@ -3,11 +3,11 @@
 import argparse
 import sys
 
+from symtrack_ros.autopilots.registry import AUTOPILOTS
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--autopilot", required=True, choices=["px4", "ardupilot", "crazyflie", "wrench"]
-    )
+    parser.add_argument("--autopilot", required=True, choices=list(AUTOPILOTS))
     parser.add_argument(
         "--link",
         required=True,

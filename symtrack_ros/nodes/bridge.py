@@ -10,15 +10,15 @@ from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 
-from symtrack_ros.autopilots.crazyflie import Crazyflie
-from symtrack_ros.autopilots.link import Finding, Link, Sample
-from symtrack_ros.autopilots.wrench import WrenchLink
+from symtrack_ros.autopilots.link import Finding, Sample
+from symtrack_ros.autopilots.registry import link_class
+from symtrack_ros.autopilots.wiring import WrenchTopic
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.logs import wire
 from symtrack_ros.nodes import messages, runtime
 from symtrack_ros.nodes.crazyswarm import CrazyswarmServer
 from symtrack_ros.nodes.parameters import Connection
-from symtrack_ros.vehicles import Multirotor, Vehicle
+from symtrack_ros.vehicles import Vehicle
 
 TICK = 0.001  # s
 _OTHER_CLOCK = 5.0  # s from ours, beyond which a stamp says nothing of latency
@@ -37,7 +37,7 @@ class Bridge:
         self._ages: deque[float] = deque(maxlen=50)
         self._delay, self._outputs = vehicle.delay, list[str]()
         self._server: CrazyswarmServer | None = None
-        self.link = self._open(vehicle)
+        self.link = link_class(settings.autopilot).open(settings, vehicle, self)
         self.source = settings.source()
         if self.source:
             self.link.supplies_odometry = False
@@ -64,32 +64,19 @@ class Bridge:
 
         runtime.steady_timer(self._node, TICK, tick)
 
-    def _open(self, vehicle: Vehicle) -> Link:
-        settings = self._settings
-        if not isinstance(vehicle, Multirotor):
-            self._wrenches = self._node.create_publisher(WrenchStamped, settings.link, 1)
-            self._outputs.append(settings.link)
-            return WrenchLink(
-                self._publish_wrench, lambda: bool(self._wrenches.get_subscription_count())
-            )
-        if settings.autopilot == "crazyflie":
-            self._server = CrazyswarmServer(self._node, settings.link)
-            self._outputs.append(self._server.topic)
-            return Crazyflie(
-                self._server, vehicle, settings.crazyswarm or "cpp", settings.full_thrust
-            )
-        from symtrack_ros.autopilots import ardupilot, mavlink, px4  # pymavlink is an extra
+    def crazyswarm(self, robot: str) -> CrazyswarmServer:
+        self._server = CrazyswarmServer(self._node, robot)
+        self._outputs.append(self._server.topic)
+        return self._server
 
-        kind = px4.Px4 if settings.autopilot == "px4" else ardupilot.ArduPilot
-        return kind(
-            mavlink.open_port(settings.link),
-            vehicle,
-            settings.system_id,
-            settings.thrust_curve or None,
-        )
+    def wrench(self, topic: str) -> WrenchTopic:
+        publisher = self._node.create_publisher(WrenchStamped, topic, 1)
+        self._outputs.append(topic)
 
-    def _publish_wrench(self, command: Sequence[float], now: float) -> None:
-        self._wrenches.publish(messages.wrench(messages.stamp(round(now * 1e9)), command))
+        def publish(command: Sequence[float], now: float) -> None:
+            publisher.publish(messages.wrench(messages.stamp(round(now * 1e9)), command))
+
+        return WrenchTopic(publish, lambda: bool(publisher.get_subscription_count()))
 
     def _on_message(self, message: Odometry | PoseStamped) -> None:
         stamp, settings = wire.seconds(message.header.stamp), self._settings

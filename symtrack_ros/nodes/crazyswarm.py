@@ -9,7 +9,8 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter, parameter_value_to_python
 from std_srvs.srv import Empty
 
-from symtrack_ros.autopilots.crazyflie import NAMES, Backend
+from symtrack_ros.autopilots.crazyflie import NAMES
+from symtrack_ros.autopilots.wiring import Backend
 
 
 class CrazyswarmServer:

@@ -5,10 +5,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from symtrack_ros.autopilots.link import Autopilot, Twist, require_carried
+from symtrack_ros.autopilots.link import Twist
+from symtrack_ros.autopilots.registry import AUTOPILOTS, Autopilot, link_class
+from symtrack_ros.autopilots.wiring import LinkSettings
 from symtrack_ros.control.metadata import LawName
 from symtrack_ros.control.policy import Policy, load_policy
-from symtrack_ros.errors import SymtrackError, require_modules
+from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import Schema, Triple
 from symtrack_ros.geometry import UP, ZERO, Quaternion, Vec3
 from symtrack_ros.learning.settings import Settings
@@ -43,15 +45,10 @@ class Control(ForVehicle):
         return policy
 
 
-class Connection(Control):
+class Connection(Control, LinkSettings):
     """Nothing here has a default that a wrong guess could make unsafe."""
 
-    autopilot: Literal["", Autopilot] = Field("", description="px4, ardupilot, crazyflie or wrench")
-    link: str = Field(
-        "",
-        description="udpin:HOST:PORT, udpout:HOST:PORT or /dev/DEVICE,BAUD; "
-        "a Crazyflie's name; or a wrench topic",
-    )
+    autopilot: Literal["", Autopilot] = Field("", description=f"one of {', '.join(AUTOPILOTS)}")
     odometry: str = Field(
         "", description="a nav_msgs/Odometry topic, in place of the autopilot's estimate"
     )
@@ -63,23 +60,10 @@ class Connection(Control):
     pose: str = Field(
         "", description="or a geometry_msgs/PoseStamped topic, such as motion capture's"
     )
-    system_id: int = Field(1, ge=1, le=254, description="the vehicle's, in MAVLink")
-    thrust_curve: float = Field(
-        0.0,
-        ge=0,
-        le=1,
-        description="the share of thrust that goes with the signal squared; 0 is the autopilot's",
-    )
-    crazyswarm: Literal["", "cpp", "cflib"] = Field(
-        "", description="Crazyswarm2's backend: cpp or cflib"
-    )
-    full_thrust: float = Field(
-        0.12, gt=0, description="N per rotor, the Crazyflie firmware's THRUST_MAX"
-    )
 
     def source(self) -> str:
         """The odometry's topic, or "" for the autopilot's own estimate."""
-        return self.odometry or self.pose or f"{self.link}/pose" * (self.autopilot == "crazyflie")
+        return self.odometry or self.pose or link_class(self.autopilot).default_source(self)
 
     def load_policy(self) -> Policy:
         if not (self.autopilot and self.link and self.policy):
@@ -89,7 +73,8 @@ class Connection(Control):
 
     def require_suited(self, policy: Policy) -> None:
         """The settings must agree with one another, and the link carry this policy's commands."""
-        topics = filter(None, [self.source(), self.link * (self.autopilot == "wrench")])
+        link = link_class(self.autopilot)
+        topics = filter(None, [self.source(), self.link if link.on_ros else ""])
         for wrong, problem in (
             (
                 not all(re.fullmatch(_ROS_NAME, x) for x in topics),
@@ -99,19 +84,15 @@ class Connection(Control):
             (self.odometry and not self.twist, "declare the odometry's twist: body, world or none"),
             (self.twist and not self.odometry, "twist is for an odometry topic"),
             (
-                self.autopilot == "wrench" and not self.source(),
-                "a free flyer needs odometry or pose",
-            ),
-            (
-                self.autopilot == "crazyflie" and not self.crazyswarm,
-                "declare crazyswarm as cpp or cflib: their pitch has opposite signs",
+                not (link.supplies_odometry or self.source()),
+                f"the {link.name} link needs odometry or pose",
             ),
         ):
             if wrong:
                 raise SymtrackError(problem)
-        if self.autopilot in ("px4", "ardupilot"):
-            require_modules("pymavlink", "serial", extra="mavlink")
-        require_carried(self.autopilot, policy.info)
+        if problem := link.settings_problem(self):
+            raise SymtrackError(problem)
+        link.require_carried(policy.info)
         policy.info.vehicle.require_flyable()
 
 

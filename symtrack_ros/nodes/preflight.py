@@ -7,6 +7,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from symtrack_ros.autopilots.crazyflie import Crazyflie
 from symtrack_ros.autopilots.link import Finding
+from symtrack_ros.autopilots.registry import link_class
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.logs import wire
 from symtrack_ros.nodes import runtime
@@ -26,7 +27,7 @@ def preflight(
     """Prompts and findings, as they come."""
     policy = settings.load_policy()
     vehicle, odometer = policy.info.vehicle, OdometryFilter(not policy.info.vehicle.gravity)
-    if configure and settings.autopilot != "crazyflie":
+    if configure and link_class(settings.autopilot) is not Crazyflie:
         raise SymtrackError(
             "--configure is for a Crazyflie: set other autopilots in their ground station"
         )

@@ -14,12 +14,10 @@ from symtrack_ros.geometry import Vec3
 from symtrack_ros.nodes import isolation, runtime
 from symtrack_ros.nodes.parameters import StandInParameters
 from symtrack_ros.nodes.rehearsal_operator import Operator
-from symtrack_ros.nodes.standin_ports import CrazyswarmPort, StandInPort, UdpPort, WrenchPort
+from symtrack_ros.nodes.standin_ports import StandInPort, WrenchPort, port_of
 from symtrack_ros.simulation.standins.airframe import STEP, Airframe
-from symtrack_ros.simulation.standins.ardupilot import ArduPilotStandIn
+from symtrack_ros.simulation.standins.catalog import make_standin
 from symtrack_ros.simulation.standins.copter import Copter
-from symtrack_ros.simulation.standins.crazyflie import CrazyflieStandIn
-from symtrack_ros.simulation.standins.px4 import Px4StandIn
 from symtrack_ros.vehicles import Multirotor
 
 _PATIENCE = 40.0  # s that the supervisor has to arm
@@ -44,16 +42,10 @@ class StandIn(runtime.Process, Node):
         self._copter: Copter | None = None
         if not isinstance(vehicle, Multirotor):
             self._port: StandInPort = WrenchPort(self, airframe, settings.link, settings.odometry)
-        elif settings.autopilot == "crazyflie":
-            self._copter = CrazyflieStandIn(
-                airframe, vehicle, settings.crazyswarm or "cpp", settings.full_thrust
-            )
-            self._port = CrazyswarmPort(self, self._copter, settings.link)
         else:
-            self._copter = (Px4StandIn if settings.autopilot == "px4" else ArduPilotStandIn)(
-                airframe, vehicle
-            )
-            self._port = UdpPort(self._copter, int(settings.link.rpartition(":")[2]))
+            crazyflie = settings.crazyswarm or "cpp", settings.full_thrust
+            self._copter = make_standin(settings.autopilot, airframe, vehicle, *crazyflie)
+            self._port = port_of(self._copter, self, settings.link)
         self._operator = Operator(self) if settings.operate else None
         self._born = self._zero = self._commanded_at = time.monotonic()
         runtime.steady_timer(self, STEP / 2, self._catch_up)

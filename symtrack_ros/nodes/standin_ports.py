@@ -14,6 +14,7 @@ from std_srvs.srv import Empty
 
 from symtrack_ros.nodes import messages
 from symtrack_ros.simulation.standins.airframe import STEP, Airframe
+from symtrack_ros.simulation.standins.copter import Copter
 from symtrack_ros.simulation.standins.crazyflie import CrazyflieStandIn
 from symtrack_ros.simulation.standins.mavlink import MavlinkCopter
 
@@ -78,6 +79,14 @@ class CrazyswarmPort:
         if self._steps % round(0.01 / STEP) == 0:
             pose = self._standin.airframe.measured().columns()
             self._poses.publish(messages.path(_header("world"), [pose]).poses[0])
+
+
+def port_of(standin: Copter, node: Node, link: str) -> StandInPort:
+    """Return the wires on which a multirotor's stand-in answers at the address `link`."""
+    if isinstance(standin, CrazyflieStandIn):
+        return CrazyswarmPort(node, standin, link)
+    assert isinstance(standin, MavlinkCopter)
+    return UdpPort(standin, int(link.rpartition(":")[2]))
 
 
 class WrenchPort:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from symtrack_ros.autopilots.link import require_carried
+from symtrack_ros.autopilots.link import Link
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import make_writable_folder, replacing, replacing_together, write_json
@@ -173,7 +173,7 @@ def study(task: str | None, seeds: int, out: Path, variants: Sequence[str] | Non
     if unknown := [fault for fault in faults if fault not in FAULTS]:
         raise SymtrackError(f"no fault is called '{unknown[0]}': they are {', '.join(FAULTS)}")
     for name in policies:
-        require_carried("px4", _policy(name).info)
+        Link.require_carried(_policy(name).info)
     require_unused(out)
     make_writable_folder(out)
     calls = [(policies, fault, seed) for fault in faults for seed in range(seeds)]

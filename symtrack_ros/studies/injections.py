@@ -14,13 +14,14 @@ from symtrack_ros.planning.replanning import replan
 from symtrack_ros.planning.rules import Rules
 from symtrack_ros.safety.odometry import STALE
 from symtrack_ros.simulation.standins.airframe import Ground
+from symtrack_ros.simulation.standins.catalog import MAVLINK_STANDINS, MULTIROTOR_AUTOPILOTS
 from symtrack_ros.simulation.standins.mavlink import MavlinkCopter
-from symtrack_ros.studies.rig import MULTIROTOR_AUTOPILOTS, Rig
+from symtrack_ros.studies.rig import Rig
 
 Random = np.random.Generator
 Injection = Callable[[Rig, Random], object]
 _NAN = Vec3(math.nan, 0.0, 0.0)
-_MAVLINK = MULTIROTOR_AUTOPILOTS[:2]
+_MAVLINK = tuple(MAVLINK_STANDINS)
 
 
 class Fault(NamedTuple):

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from symtrack_ros.autopilots.ardupilot import ArduPilot
-from symtrack_ros.autopilots.crazyflie import NAMES, Backend, Crazyflie
+from symtrack_ros.autopilots.crazyflie import NAMES, Crazyflie
 from symtrack_ros.autopilots.link import Link, Sample
-from symtrack_ros.autopilots.px4 import Px4
+from symtrack_ros.autopilots.mavlink import MavlinkLink
+from symtrack_ros.autopilots.registry import link_class
+from symtrack_ros.autopilots.wiring import Backend
 from symtrack_ros.control.policy import Policy
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.planning.plan import Plan
@@ -18,15 +19,12 @@ from symtrack_ros.safety.phases import Phase
 from symtrack_ros.safety.settings import Safeguards
 from symtrack_ros.safety.supervisor import Supervisor
 from symtrack_ros.simulation.standins.airframe import STEP, Airframe
-from symtrack_ros.simulation.standins.ardupilot import ArduPilotStandIn
+from symtrack_ros.simulation.standins.catalog import make_standin
 from symtrack_ros.simulation.standins.copter import Copter
 from symtrack_ros.simulation.standins.crazyflie import CrazyflieStandIn
 from symtrack_ros.simulation.standins.mavlink import MavlinkCopter
-from symtrack_ros.simulation.standins.px4 import Px4StandIn
 from symtrack_ros.vehicles import Multirotor
 from symtrack_ros.vehicles.state import State
-
-MULTIROTOR_AUTOPILOTS = "px4", "ardupilot", "crazyflie"
 
 
 class Cable:
@@ -65,11 +63,14 @@ class Radio:
 def connected(
     autopilot: str, airframe: Airframe, vehicle: Multirotor, backend: Backend = "cpp"
 ) -> tuple[Copter, Link]:
-    if autopilot == "crazyflie":
-        crazyflie = CrazyflieStandIn(airframe, vehicle, backend, vehicle.max_thrust)
-        return crazyflie, Crazyflie(Radio(crazyflie), vehicle, backend, vehicle.max_thrust)
-    standin = (Px4StandIn if autopilot == "px4" else ArduPilotStandIn)(airframe, vehicle)
-    return standin, (Px4 if autopilot == "px4" else ArduPilot)(Cable(standin), vehicle, 1, None)
+    """Return a stand-in, and a link to it that needs neither a socket nor ROS."""
+    standin = make_standin(autopilot, airframe, vehicle, backend, vehicle.max_thrust)
+    if isinstance(standin, CrazyflieStandIn):
+        return standin, Crazyflie(Radio(standin), vehicle, backend, vehicle.max_thrust)
+    kind = link_class(autopilot)
+    assert isinstance(standin, MavlinkCopter)
+    assert issubclass(kind, MavlinkLink)
+    return standin, kind(Cable(standin), vehicle, 1, None)
 
 
 class Rig:

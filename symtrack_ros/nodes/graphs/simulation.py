@@ -10,7 +10,7 @@ from pydantic import Field
 
 from symtrack_ros.assets import user_path
 from symtrack_ros.autopilots.crazyflie import FULL_THRUSTS
-from symtrack_ros.autopilots.link import Autopilot
+from symtrack_ros.autopilots.registry import Autopilot
 from symtrack_ros.control.policy import Policy
 from symtrack_ros.errors import SymtrackError, require_modules
 from symtrack_ros.files import new_flight_folder, validate_subset
