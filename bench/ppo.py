@@ -99,7 +99,8 @@ class World:
 class Tracking(VecEnv):
     def __init__(self, name: str, help: str, held_out: bool) -> None:
         info = load_policy(name).info
-        self._episodes, self._staggered = Episodes(info.vehicle, 0, 0.0, held_out), not held_out
+        self._episodes = Episodes(info.vehicle, 0, far=False, held_out=held_out)
+        self._staggered = not held_out
         world = World(info, help, self._episodes)
         self._sense = compiler.jit(world.sense)
         self._act = compiler.jit(world.act)

@@ -14,9 +14,12 @@ from symtrack_ros.control import loop
 from symtrack_ros.control.geometric import geometric_effort
 from symtrack_ros.control.observation import Effort, Observation, features
 from symtrack_ros.control.policy import load_policy
+from symtrack_ros.control.rotor_loop import RotorLoop
+from symtrack_ros.control.step import step
 from symtrack_ros.geometry import UP, ZERO, Quaternion, Vec3
 from symtrack_ros.geometry.layout import flatten, unflatten
 from symtrack_ros.learning import scenarios
+from symtrack_ros.learning.scenario import RECIPE, Scenario, Spreads
 from symtrack_ros.vehicles import plant
 from symtrack_ros.vehicles.actions import ACTIONS
 from symtrack_ros.vehicles.rotors import Surroundings
@@ -52,7 +55,9 @@ def recover(name: str, law: str, misjudged: float) -> dict:
     )
     moments = np.reshape(flatten(world), (-1, STARTS, len(times))).transpose(2, 0, 1)
     true, levels = (
-        scenarios.plants(rng, vehicle, STARTS, misjudged),
+        scenarios.plants(
+            rng, vehicle, STARTS, Scenario(spreads=Spreads(misjudged_share=misjudged))
+        ),
         np.array(scenarios.noise_levels(rng, STARTS)),
     )
     first = unflatten(world, moments[0])[0]
@@ -66,12 +71,12 @@ def recover(name: str, law: str, misjudged: float) -> dict:
     memory = loop.begin(constants.model, action, state, first, loop.commands_remembered(vehicle))
     actuators = plant.Actuators.steady(true, action, memory.commands[0], state.rate)
     gains = info.estimator if law == "network" else info.geometric.estimator
-    errors = []
+    flown, errors = RotorLoop.of(vehicle, info.action, gains, info.geometric.gains), []
     for moment in moments:
         reference, wind, buffeting = unflatten(world, moment)
         errors.append((state.position - reference.state.position).norm())
         seen = plant.measure(state, plant.Noise._make(map(Vec3._make, rng.normal(0, levels))))
-        memory, _ = loop.step(constants, action, gains, control, memory, seen, reference)
+        memory, _, _ = step(flown, lambda seen, _: control(seen), memory, seen, reference)
         around = Surroundings(wind, ZERO, buffeting)
         state, actuators = plant.step(true, action, state, actuators, memory.commands[0], around)
     outside = ~(np.array(errors) < SETTLED)
@@ -88,5 +93,5 @@ def recover(name: str, law: str, misjudged: float) -> dict:
 
 def run() -> Rows:
     names = [*VEHICLES, *(f"{vehicle}-rates" for vehicle in VEHICLES)]
-    shares = 0.0, scenarios.MISJUDGED_SHARE
+    shares = 0.0, RECIPE.spreads.misjudged_share
     return in_processes(recover, itertools.product(names, ("network", "geometric"), shares))

@@ -71,6 +71,13 @@ def test_a_busy_computer_and_noise_do_not_put_it_out(arbiter, answers):
     assert steps_until_it_fails(arbiter, answers) == math.inf
 
 
+def test_a_torque_that_its_new_estimator_has_yet_to_find_does_not_put_it_out():
+    arbiter, trimmed = Arbiter(INFO), [WEIGHT, 0.0, 1.8, 0.0]
+    for step in range(200):
+        arbiter.choose(trimmed, [WEIGHT, 0.0, min(0.02 * step, 1.8), 0.0])
+    assert (arbiter.failure, arbiter.share) == ("", 1.0)
+
+
 def test_a_free_flyers_laws_may_differ_widely():
     info = policy("astrobee").info
     arbiter, push = Arbiter(info), info.vehicle.action_range()[1].tolist()

@@ -80,6 +80,11 @@ def test_each_fault_of_the_study_ends_as_it_should(fault):
     assert row["invalid_commands"] == 0
 
 
+def test_the_jolt_of_a_touchdown_is_not_taken_for_a_wrong_attitude():
+    row = faults.flight(faults.POLICIES, "none", 198)
+    assert (row["odometry"], row["outcome"], row["reason"]) == ("pose", "completed", "")
+
+
 def test_those_flights_share_the_links_evenly():
     links = [FAULTS[f].autopilots[seed % len(FAULTS[f].autopilots)] for f, seed in SEEDS.items()]
     assert min(map(links.count, MULTIROTOR_AUTOPILOTS)) >= 10

@@ -8,6 +8,8 @@ from symtrack_ros.control import loop
 from symtrack_ros.control.geometric import geometric_effort
 from symtrack_ros.control.observation import features
 from symtrack_ros.control.policy import load_policy
+from symtrack_ros.control.rotor_loop import RotorLoop
+from symtrack_ros.control.step import step as control_step
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.geometry import Quaternion, Vec3
 from symtrack_ros.geometry.layout import flatten
@@ -181,9 +183,10 @@ def test_any_weights_give_an_equivariant_loop_on_a_ring(rng, count):
     ]
 
     def last_command(law, inputs):
-        memory = loop.begin(constants.model, action, *inputs[0], 3)
+        flown = RotorLoop(constants, action, 3, gains, None)
+        memory = flown.begin(*inputs[0])
         for state, reference in inputs:
-            memory, _ = loop.step(constants, action, gains, law, memory, state, reference)
+            memory, _, _ = control_step(flown, lambda seen, _: law(seen), memory, state, reference)
         return memory.commands[0]
 
     assert len(group) == count

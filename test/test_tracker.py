@@ -12,10 +12,10 @@ from rotorpy.utils.postprocessing import unpack_sim_data
 from rotorpy.vehicles.multirotor import Multirotor
 from support import REST, hover_reference, random_state
 
-from symtrack_ros.control import loop
 from symtrack_ros.control.observation import features
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.control.stamps import StampFilter
+from symtrack_ros.control.step import step as control_step
 from symtrack_ros.control.tracker import Tracker
 from symtrack_ros.control.twist import TwistFilter
 from symtrack_ros.geometry import UP, ZERO, Quaternion, Vec3
@@ -169,23 +169,17 @@ def test_no_input_gives_a_command_out_of_range(rng, name, law):
 
 def test_the_flown_step_is_the_trained_step(rng):
     policy = load_policy("hummingbird")
-    vehicle, action = policy.info.vehicle, ACTIONS["rotors"]
-    tracker, constants = Tracker(policy), loop.Constants.of(vehicle, action)
-    reference, states = hover_reference(vehicle), [random_state(rng, size=0.005) for _ in range(30)]
-    memory = loop.begin(
-        Model.of(vehicle), action, states[0], reference, loop.commands_remembered(vehicle)
-    )
+    tracker, trained = Tracker(policy), policy.info.loop("network")
+    reference = hover_reference(policy.info.vehicle)
+    states = [random_state(rng, size=0.005) for _ in range(30)]
+    memory = trained.begin(states[0], reference)
 
-    def law(seen):
+    def law(seen, context):
         return policy.network(features(seen))
 
-    for step, state in enumerate(states):
-        memory, _ = loop.step(
-            constants, action, policy.info.estimator, law, memory, state, reference
-        )
-        np.testing.assert_allclose(
-            tracker.step(step / 100, state, reference), memory.commands[0], atol=1e-5
-        )
+    for index, state in enumerate(states):
+        memory, _, command = control_step(trained, law, memory, state, reference)
+        np.testing.assert_allclose(tracker.step(index / 100, state, reference), command, atol=1e-5)
 
 
 @pytest.mark.parametrize("measured_rate", [1.0, 0.0], ids=["with rates", "without"])

@@ -8,12 +8,13 @@ import time
 import numpy as np
 import onnx
 import pytest
-from support import changed, contents, ring, save, symtrack
+from support import blocks, changed, contents, ring, save, symtrack
 
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.learning import compiler, scenarios, trainer
 from symtrack_ros.learning.laws import GeometricLaw
+from symtrack_ros.learning.scenario import load_scenario
 from symtrack_ros.learning.settings import Settings
 from symtrack_ros.vehicles.description import load_vehicle
 
@@ -97,6 +98,38 @@ def test_a_run_that_misses_its_bar_is_kept(tmp_path):
     trainer.train(CRAZYFLIE, out, Settings(steps=60), on_step=reports.append)
     assert out.exists()
     assert reports == []
+
+
+def test_a_scenario_file_changes_the_run_and_is_recorded(uninterrupted, tmp_path):
+    smooth = save(tmp_path / "smooth.yaml", {"cost": {"chatter": 0.5}})
+    trainer.train(CRAZYFLIE, tmp_path / "p.onnx", Settings(steps=120, scenario=str(smooth)))
+    usual, calm = (load_policy(each).info for each in (uninterrupted, tmp_path / "p.onnx"))
+    assert calm.training["scenario"] == {"cost": {"chatter": 0.5}}
+    assert "scenario" not in usual.training
+    assert calm.evaluation["network"]["chatter"] < 0.7 * usual.evaluation["network"]["chatter"]
+
+
+def test_the_manuals_scenario_is_what_is_drawn(rng, tmp_path):
+    (tmp_path / "s.yaml").write_text(blocks("train.md#changing-the-scenario", "yaml")[0])
+    scenario = load_scenario(str(tmp_path / "s.yaml"))
+    masses = scenarios.plants(rng, CRAZYFLIE, 2000, scenario).model.mass / CRAZYFLIE.mass
+    assert (masses.min(), masses.max()) == pytest.approx((1 / 1.5, 1.5), rel=0.01)
+    wind, _ = scenarios.weather(rng, 2000, np.zeros(1), scenario)
+    assert 7.0 < wind.norm().max() < 9.0 + 3.6
+
+
+@pytest.mark.parametrize(
+    ("vehicle", "changes", "cause"),
+    [
+        ("crazyflie", {"weather": {"wnid": 9}}, "wind"),
+        ("crazyflie", {"references": {"frequency": [4, 1]}}, "least value first"),
+        ("crazyflie", {"starts": {"far_share": 15}}, "far_share"),
+        ("astrobee", {"weather": {"wind": 1}}, "for the multirotor recipe"),
+    ],
+)
+def test_a_wrong_scenario_is_refused(tmp_path, refused, vehicle, changes, cause):
+    options = "--out", tmp_path / "p.onnx", "--scenario", save(tmp_path / "s.yaml", changes)
+    assert cause in refused("train", vehicle, *options)
 
 
 def test_a_good_network_with_a_fallback_that_crashes_is_not_written(

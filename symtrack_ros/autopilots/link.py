@@ -13,7 +13,7 @@ from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Quaternion, Vec3
 from symtrack_ros.vehicles import Multirotor, Vehicle
 from symtrack_ros.vehicles.rotors import Model
-from symtrack_ros.vehicles.state import with_world_velocity
+from symtrack_ros.vehicles.state import ATTITUDE, RATE, VELOCITY, with_world_velocity
 
 Twist = Literal["body", "world", "none"]
 GAIN_TOLERANCE = 1.5  # either way, which is how far training varies the rate loop
@@ -32,11 +32,11 @@ class Sample(NamedTuple):
     @staticmethod
     def of(stamp: float, columns: Sequence[float], twist: Twist, rates: bool) -> "Sample":
         """From a pose and a twist, whose linear part is in the frame that `twist` declares."""
-        if twist == "body" and any(columns[3:7]):
+        if twist == "body" and any(columns[ATTITUDE]):
             columns = with_world_velocity(columns)
-        velocity = None if twist == "none" else Vec3(*columns[7:10])
-        rate = Vec3(*columns[10:13]) if rates and twist != "none" else None
-        return Sample(stamp, Vec3(*columns[:3]), Quaternion(*columns[3:7]), velocity, rate)
+        velocity = None if twist == "none" else Vec3(*columns[VELOCITY])
+        rate = Vec3(*columns[RATE]) if rates and twist != "none" else None
+        return Sample(stamp, Vec3(*columns[:3]), Quaternion(*columns[ATTITUDE]), velocity, rate)
 
 
 class Finding(NamedTuple):

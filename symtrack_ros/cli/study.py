@@ -9,6 +9,7 @@ from symtrack_ros.errors import SymtrackError, require_modules
 
 MOST_SEEDS, MOST_STEPS = 1000, 1_000_000
 _ONLY_FOR = {
+    "first_seed": ["faults"],
     "references": ["paper", "time-reversal"],
     **{option: ["paper", "time-reversal", "discovery"] for option in ("steps", "scheduler")},
     **{option: ["time-reversal"] for option in ("preset", "reduction", "tsda")},
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seeds", type=int, metavar="N", help="default: 5; discovery, 10; faults, 50 each"
     )
+    parser.add_argument("--first-seed", type=int, metavar="N", help="of faults; default: 0")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument("--variants", nargs="+", metavar="NAME", help="default: all")
     parser.add_argument("--references", choices=["random", "planned"], help="to train on")
@@ -57,7 +59,8 @@ def run(args: argparse.Namespace) -> None:
             raise SymtrackError(f"--{option} must be from 1 to {most}")
     for option, names in _ONLY_FOR.items():
         if getattr(args, option) and args.name not in names:
-            raise SymtrackError(f"--{option} is only for the study {' or '.join(names)}")
+            flag = option.replace("_", "-")
+            raise SymtrackError(f"--{flag} is only for the study {' or '.join(names)}")
     if args.name == "faults":
         return _faults(args)
     if not args.task:
@@ -107,5 +110,8 @@ def _faults(args: argparse.Namespace) -> None:
     require_modules("pybullet", "pymavlink", "matplotlib", extra="sim")
     from symtrack_ros.studies.faults import study
 
-    print(study(args.task, args.seeds or 50, args.out, args.variants))
+    first = args.first_seed or 0
+    if first < 0:
+        raise SymtrackError("--first-seed must not be negative")
+    print(study(args.task, range(first, first + (args.seeds or 50)), args.out, args.variants))
     print(f"Wrote results.json, table.md and outcomes.png in {args.out}")

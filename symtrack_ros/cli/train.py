@@ -34,6 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--symmetry", metavar="FILE.json", help="a discovered group, in its place")
     group.add_argument(
+        "--scenario", metavar="FILE.yaml", help="changes to the recipe's scenarios and cost"
+    )
+    group.add_argument(
         "--max-error",
         type=float,
         metavar="M",

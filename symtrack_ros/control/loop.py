@@ -1,6 +1,4 @@
-"""One control step as pure functions. Training compiles these, and the vehicle calls them.
-
-    memory ─ correct ─ observe ─▶ a control law ─▶ lift ─ advance ─▶ memory
+"""The parts of the multirotor recipe's control step, as pure functions. step.py has their order.
 
 The constants below are part of the policy format: a trained network depends on them.
 """
@@ -8,10 +6,9 @@ The constants below are part of the policy format: a trained network depends on 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
-from symtrack_ros.control.estimator import Estimate, EstimatorGains, correct, predict
+from symtrack_ros.control.estimator import Estimate, EstimatorGains, predict
 from symtrack_ros.control.observation import Effort, Observation
 from symtrack_ros.geometry import ZERO, Scalar, Scalars, Vec3
 from symtrack_ros.geometry.scalar import clip, dot, sqrt
@@ -38,8 +35,6 @@ TREND_BOUND = 200.0  # per s: a jump in the reference is not a trend
 LEAST_THRUST = 0.3  # of the weight
 MOST_SPARE_THRUST = 0.8  # of what the rotors have beyond the weight
 MOST_YAW_EFFORT = 0.3
-
-Law = Callable[[Observation], Effort]
 
 
 class Constants(NamedTuple):
@@ -158,19 +153,3 @@ def advance(
     thrusts = action.thrusts(model, acting, memory.estimate.state.rate)
     estimate = predict(model, gains, memory.estimate, thrusts)
     return Memory(estimate, commands, memory.reference_wrench)
-
-
-def step(
-    constants: Constants,
-    action: Action,
-    gains: EstimatorGains,
-    law: Law,
-    memory: Memory,
-    measured: State,
-    reference: Reference,
-) -> tuple[Memory, Effort]:
-    """The whole step. The command is the new memory's newest; the effort is before any limit."""
-    memory = memory._replace(estimate=correct(gains, memory.estimate, measured))
-    memory, seen, trim = observe(constants, action, memory, reference)
-    effort = law(seen)
-    return advance(constants, action, gains, memory, lift(constants, action, trim, effort)), effort

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import math
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Literal, Protocol, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import pydantic
 
@@ -14,6 +14,7 @@ from symtrack_ros.control.estimator import EstimatorGains
 from symtrack_ros.control.geometric import GeometricGains
 from symtrack_ros.control.observation import FEATURE_NAMES
 from symtrack_ros.control.rotor_loop import RotorLoop
+from symtrack_ros.control.step import Loop, step
 from symtrack_ros.files import Schema
 from symtrack_ros.geometry import Scalars
 from symtrack_ros.geometry.layout import flatten
@@ -37,26 +38,6 @@ def shortfall(lost_share: float, median_error: float, limit: float, limit_name: 
     if median_error > limit:
         return f"had a median error of {median_error:.3g} m, over {limit_name} ({limit:g} m)"
     return ""
-
-
-class Loop(Protocol):
-    """One control step, in the order of these methods. Flattened, a memory begins with a state."""
-
-    def begin(self, state: State, reference: Reference) -> Any:
-        """The first memory."""
-
-    def correct(self, memory: Any, measured: State) -> Any: ...
-
-    def observe(self, memory: Any, reference: Reference) -> tuple[Any, Any, Any]:
-        """The memory, what the network sees, and the context that the next two need."""
-
-    def geometric(self, seen: Any, context: Any) -> Scalars:
-        """The effort of the law that stands in for the network."""
-
-    def lift(self, context: Any, effort: Scalars) -> Scalars:
-        """The command, in range."""
-
-    def advance(self, memory: Any, command: Scalars) -> Any: ...
 
 
 class ReplayCheck(Schema):
@@ -118,16 +99,17 @@ class PolicyInfo(Schema):
         Whole steps are replayed, so damage to a gain or to the vehicle shows, as does damage to a
         weight, and so would a release or a plug-in whose control loop no longer suited the file.
         """
+
+        def learned(seen: Any, context: Any) -> Scalars:
+            return network(flatten(seen))
+
         outputs = []
         for law in get_args(LawName):
             loop = self.loop(law)
+            control = learned if law == "network" else loop.geometric
             memory = loop.begin(*self.check.inputs[0])
             for state, reference in self.check.inputs:
-                memory, seen, context = loop.observe(loop.correct(memory, state), reference)
-                learned = law == "network"
-                effort = network(flatten(seen)) if learned else loop.geometric(seen, context)
-                command = loop.lift(context, effort)
-                memory = loop.advance(memory, command)
+                memory, effort, command = step(loop, control, memory, state, reference)
                 outputs += [effort, command]
         return flatten(outputs)
 
@@ -152,7 +134,7 @@ class RotorInfo(PolicyInfo):
 
     def loop(self, law: LawName) -> Loop:
         estimator = self.estimator if law == "network" else self.geometric.estimator
-        return RotorLoop(self.vehicle, self.action, estimator, self.geometric.gains)
+        return RotorLoop.of(self.vehicle, self.action, estimator, self.geometric.gains)
 
     def inconsistency(self) -> str:
         if self.features != FEATURE_NAMES or self.reduction != SE2_R.group:

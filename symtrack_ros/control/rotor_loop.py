@@ -1,5 +1,7 @@
 """The multirotor recipe's control loop, bound to one policy's numbers."""
 
+from typing import NamedTuple
+
 from symtrack_ros.control import loop
 from symtrack_ros.control.estimator import EstimatorGains, correct
 from symtrack_ros.control.geometric import GeometricGains, geometric_effort
@@ -7,36 +9,41 @@ from symtrack_ros.control.loop import Memory
 from symtrack_ros.control.observation import Effort, Observation
 from symtrack_ros.geometry import Scalars
 from symtrack_ros.vehicles import Multirotor
-from symtrack_ros.vehicles.actions import ACTIONS, ActionName
+from symtrack_ros.vehicles.actions import ACTIONS, Action, ActionName
 from symtrack_ros.vehicles.state import Reference, State
 
 
-class RotorLoop:
-    def __init__(
-        self,
-        vehicle: Multirotor,
-        action: ActionName,
-        estimator: EstimatorGains,
-        gains: GeometricGains,
-    ) -> None:
-        self._action, self._estimator, self._gains = ACTIONS[action], estimator, gains
-        self._constants = loop.Constants.of(vehicle, self._action)
-        self._remembered = loop.commands_remembered(vehicle)
+class RotorLoop(NamedTuple):
+    """Its numbers are floats in flight, and arrays over the vehicles in training."""
+
+    constants: loop.Constants
+    action: Action
+    remembered: int  # commands
+    estimator: EstimatorGains
+    gains: GeometricGains
+
+    @staticmethod
+    def of(
+        vehicle: Multirotor, action: ActionName, estimator: EstimatorGains, gains: GeometricGains
+    ) -> "RotorLoop":
+        constants = loop.Constants.of(vehicle, ACTIONS[action])
+        remembered = loop.commands_remembered(vehicle)
+        return RotorLoop(constants, ACTIONS[action], remembered, estimator, gains)
 
     def begin(self, state: State, reference: Reference) -> Memory:
-        return loop.begin(self._constants.model, self._action, state, reference, self._remembered)
+        return loop.begin(self.constants.model, self.action, state, reference, self.remembered)
 
     def correct(self, memory: Memory, measured: State) -> Memory:
-        return memory._replace(estimate=correct(self._estimator, memory.estimate, measured))
+        return memory._replace(estimate=correct(self.estimator, memory.estimate, measured))
 
     def observe(self, memory: Memory, reference: Reference) -> tuple[Memory, Observation, Scalars]:
-        return loop.observe(self._constants, self._action, memory, reference)
+        return loop.observe(self.constants, self.action, memory, reference)
 
     def geometric(self, seen: Observation, context: Scalars) -> Effort:
-        return geometric_effort(self._constants, self._action, self._gains, seen)
+        return geometric_effort(self.constants, self.action, self.gains, seen)
 
     def lift(self, context: Scalars, effort: Effort) -> Scalars:
-        return loop.lift(self._constants, self._action, context, effort)
+        return loop.lift(self.constants, self.action, context, effort)
 
     def advance(self, memory: Memory, command: Scalars) -> Memory:
-        return loop.advance(self._constants, self._action, self._estimator, memory, command)
+        return loop.advance(self.constants, self.action, self.estimator, memory, command)

@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 from typing import Any, cast, get_args
 
+from symtrack_ros.control import step
 from symtrack_ros.control.metadata import LawName
 from symtrack_ros.control.policy import Policy
 from symtrack_ros.control.twist import TwistFilter
 from symtrack_ros.errors import SymtrackError
-from symtrack_ros.geometry import Quaternion, Scalars, Vec3
+from symtrack_ros.geometry import Scalar, Scalars, Vec3
 from symtrack_ros.geometry.layout import flatten, leaf_names, unflatten
-from symtrack_ros.geometry.scalar import clip, select
+from symtrack_ros.geometry.scalar import select
 from symtrack_ros.geometry.straight_line import straight_line
-from symtrack_ros.vehicles.actions import within_max_rate
-from symtrack_ros.vehicles.state import LARGEST, REST, Reference, State, is_usable
+from symtrack_ros.vehicles.state import LARGEST, REST, STATE, Reference, State, is_usable
 
 LONGEST_GAP = 0.25  # s without a step, after which the estimator starts afresh
 # A measurement this far from the prediction is a reset upstream, not a force to be estimated.
@@ -30,8 +30,7 @@ class Tracker:
     Turn `repair_twist` off for states that are partly its own predictions, as a supervisor's are:
     it would take their corrections for a bias, and feed that back.
 
-    With a `yaw_gain` (1/s), a rate command's yaw is the reference's rate plus that times the error
-    in heading. Autopilots filter yaw, or integrate it, and a law's own high gain then oscillates.
+    A `yaw_gain` (1/s) replaces a rate policy's yaw by the gentle law of `step.act`.
     """
 
     def __init__(
@@ -50,23 +49,19 @@ class Tracker:
             return (loop.begin(state.coasted(0.0), reference),)
 
         def coast(memory: Any, reference: Reference, lead: Scalars) -> Any:
-            goal = reference.state.coasted(lead[0])
-            return loop.observe(memory, reference._replace(state=goal))
+            return step.sense(loop, memory, None, _ahead(reference, lead[0]))
 
         def sense(memory: Any, state: State, reference: Reference, lead: Scalars) -> Any:
             state, known = vehicle.confine(state.coasted(lead[0])), flatten(memory)
-            known[:13] = _after_jump(State.from_columns(known[:13]), state).columns()
-            return coast(loop.correct(unflatten(memory, known), state), reference, lead)
+            known[STATE] = _after_jump(step.estimated_state(memory), state).columns()
+            return step.sense(loop, unflatten(memory, known), state, _ahead(reference, lead[0]))
 
         def send(memory: Any, command: Scalars) -> Any:
             return loop.advance(memory, command), command
 
         def act(memory: Any, context: Any, effort: Scalars, reference: Reference) -> Any:
-            command = loop.lift(context, effort)
-            if yaw_gain and policy.info.action == "rates":
-                attitude = State.from_columns(flatten(memory)[:13]).attitude
-                command = _with_gentle_yaw(command, attitude, reference.state, yaw_gain)
-            return send(memory, command)
+            gain = yaw_gain if policy.info.action == "rates" else 0.0
+            return step.act(loop, memory, context, effort, reference.state, gain)
 
         self._hover = Reference(REST, vehicle.rest_action())
         (memory,) = begin(REST, self._hover)
@@ -141,11 +136,13 @@ class Tracker:
         """The state that it expects at about the next step's time, once it has begun."""
         if not self._memory:
             return None
-        return State.from_columns(self._memory[:13]).coasted(time - self._stepped_at - self.period)
+        return State.from_columns(self._memory[STATE]).coasted(
+            time - self._stepped_at - self.period
+        )
 
     def expected_changes(self) -> tuple[Vec3, Vec3]:
         """Of the velocity and the rate, from the latest step to the next, once it has begun."""
-        before, after = (State.from_columns(each[:13]) for each in (self._before, self._memory))
+        before, after = (State.from_columns(each[STATE]) for each in (self._before, self._memory))
         return after.velocity - before.velocity, after.rate - before.rate
 
     def unexplained_spin(self) -> Vec3:
@@ -189,10 +186,8 @@ class Tracker:
         return flatten((held, self._hover.action))
 
 
-def _with_gentle_yaw(command: Scalars, attitude: Quaternion, goal: State, gain: float) -> Scalars:
-    error = (attitude.inverse() * goal.attitude).chord().z
-    rates = Vec3(command[1], command[2], goal.rate.z + gain * clip(error, -0.7, 0.7))
-    return [command[0], *within_max_rate(rates)]
+def _ahead(reference: Reference, seconds: Scalar) -> Reference:
+    return reference._replace(state=reference.state.coasted(seconds))
 
 
 def _after_jump(predicted: State, measured: State) -> State:

@@ -15,7 +15,7 @@ from symtrack_ros.geometry import ZERO, Quaternion, Scalar, Scalars, Vec3
 from symtrack_ros.geometry.layout import flatten
 from symtrack_ros.geometry.scalar import clip, select
 from symtrack_ros.geometry.straight_line import straight_line
-from symtrack_ros.vehicles.state import is_usable
+from symtrack_ros.vehicles.state import State, is_usable
 
 BANDWIDTH = 70.0  # rad/s, of a twist that is derived from poses; its lag hurts more than its noise
 MEMORY = 0.12  # s, over which a twist is compared with the motion
@@ -164,7 +164,8 @@ class TwistFilter:
 
     def repaired(self, time: float, state: Sequence[float]) -> Sequence[float]:
         """Return the state with a twist that suits its poses. An unusable pose passes as it is."""
-        pose, velocity, rate = list(state[:7]), list(state[7:10]), list(state[10:])
+        position, attitude, velocity, rate = State.from_columns(state)
+        pose = [*position, *attitude]
         if not is_usable(pose):
             return state
         if not self._pose or time <= self._time:

@@ -23,7 +23,7 @@ from symtrack_ros.identification.windows import BLOCK, MARGIN, STEPS, WARMING, W
 from symtrack_ros.learning import compiler
 from symtrack_ros.learning.batches import stack_rows, unstack_rows
 from symtrack_ros.vehicles.plant import TYPICAL_NOISE
-from symtrack_ros.vehicles.state import State
+from symtrack_ros.vehicles.state import STATE, State
 
 _BATCH = 32  # windows in one call, so that one compilation serves any log
 _LEAST_NOISE = 0.5 * np.ravel(TYPICAL_NOISE)  # a smoothed log is no truer than that
@@ -84,7 +84,7 @@ class Shooting:
             rows = stack_rows(
                 dynamics.step(values, state, before, list(command), (push, twist)), like
             )
-            return rows, rows[:13]
+            return rows, rows[STATE]
 
         path = jnp.concatenate([first[None, :13], jax.lax.scan(step, first, commands[WARMING:])[1]])
         lagged = windows.places - values.get("rate_lag", 0.0) / dynamics.period

@@ -9,8 +9,9 @@ import numpy as np
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Floats, Quaternion
 from symtrack_ros.identification.unknowns import LONGEST_DELAY
-from symtrack_ros.logs.flight import ATTITUDE, POSITION, RATE, VELOCITY, FlightLog, known
+from symtrack_ros.logs.flight import FlightLog, known
 from symtrack_ros.logs.phases import AIRBORNE
+from symtrack_ros.vehicles.state import ATTITUDE, POSE, POSITION, RATE, VELOCITY
 
 STEPS, WARMING = 50, 40  # of a window; before it, for the actuators to settle
 MARGIN = round(LONGEST_DELAY / 0.01) + 1  # steps of commands at each end, for the delay
@@ -48,7 +49,7 @@ class Windows(NamedTuple):
 
 def cut(log: FlightLog, commands: Floats, period: float, turns: bool) -> Windows:
     """`commands` are the log's, in the vehicle's order and units."""
-    usable = known(log.state.values[:7] if turns else log.state.values[POSITION])
+    usable = known(log.state.values[POSE] if turns else log.state.values[POSITION])
     if len(usable) < 2:
         raise TooShort(f"{log.name} has no flight in that window")
     if usable.sum() < 2:

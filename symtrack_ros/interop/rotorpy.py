@@ -13,6 +13,7 @@ from symtrack_ros.geometry.straight_line import straight_line
 from symtrack_ros.planning.flatness import Flat, reference_from_flat
 from symtrack_ros.vehicles import Multirotor
 from symtrack_ros.vehicles.rotors import Model
+from symtrack_ros.vehicles.state import ATTITUDE
 
 _STATE_KEYS = ("x", "q", "v", "w")
 _FLAT_KEYS = ("x", "x_dot", "x_ddot", "x_dddot", "x_ddddot")
@@ -72,6 +73,6 @@ class PolicyController:
                 "cmd_motor_speeds": np.sqrt(command / self._k_eta),
                 "cmd_thrust": wrench[0],
                 "cmd_moment": wrench[1:],
-                "cmd_q": np.array((reference or measured)[3:7]),
+                "cmd_q": np.array((reference or measured)[ATTITUDE]),
             }
         return result

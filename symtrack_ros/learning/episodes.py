@@ -7,6 +7,7 @@ import numpy as np
 from symtrack_ros.geometry import ZERO, Array, Vec3
 from symtrack_ros.geometry.layout import flatten, table, unflatten
 from symtrack_ros.learning import scenarios
+from symtrack_ros.learning.scenario import RECIPE, Scenario
 from symtrack_ros.vehicles.multirotor import Multirotor
 from symtrack_ros.vehicles.plant import Noise, Plant, measure
 from symtrack_ros.vehicles.rotors import Surroundings
@@ -58,18 +59,23 @@ class Episodes:
     """Every window is a function of the seed and the step alone, so a run resumes exactly."""
 
     def __init__(
-        self, vehicle: Multirotor, seed: int, far_share: float, held_out: bool = False
+        self,
+        vehicle: Multirotor,
+        seed: int,
+        scenario: Scenario = RECIPE,
+        far: bool = True,
+        held_out: bool = False,
     ) -> None:
         self._key = [seed, held_out]
         rng = np.random.default_rng(self._key)
         self.steps = round(WINDOW * vehicle.control_rate)
         times = np.arange(self.steps * WINDOWS_PER_EPISODE) * vehicle.period
-        references = scenarios.references(rng, vehicle, _PATHS, times)
-        weather = scenarios.weather(rng, _PATHS, times)
+        references = scenarios.references(rng, vehicle, _PATHS, times, scenario)
+        weather = scenarios.weather(rng, _PATHS, times, scenario)
         conditions = Conditions(
-            scenarios.plants(rng, vehicle, _CONDITIONS),
-            scenarios.noise_levels(rng, _CONDITIONS),
-            scenarios.offsets(rng, _CONDITIONS, far_share),
+            scenarios.plants(rng, vehicle, _CONDITIONS, scenario),
+            scenarios.noise_levels(rng, _CONDITIONS, scenario),
+            scenarios.offsets(rng, _CONDITIONS, scenario, far),
         )
         shape = _PATHS, WINDOWS_PER_EPISODE, self.steps, -1
         self._references = _table(references, _PATHS * len(times)).reshape(shape)

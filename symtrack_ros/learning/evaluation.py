@@ -8,6 +8,7 @@ from symtrack_ros.geometry import Array
 from symtrack_ros.learning.episodes import WINDOWS_PER_EPISODE, Episodes
 from symtrack_ros.learning.learner import LawOptimiser, LawProgress
 from symtrack_ros.learning.rollout import WindowErrors
+from symtrack_ros.learning.scenario import Scenario
 from symtrack_ros.vehicles.multirotor import Multirotor
 
 FLIGHTS = 128
@@ -31,8 +32,8 @@ class Score(NamedTuple):
         )
 
 
-def unseen_episodes(vehicle: Multirotor) -> Episodes:
-    return Episodes(vehicle, seed=0, far_share=0.0, held_out=True)
+def unseen_episodes(vehicle: Multirotor, scenario: Scenario) -> Episodes:
+    return Episodes(vehicle, 0, scenario, far=False, held_out=True)
 
 
 def evaluate(learner: LawOptimiser, runs: list[LawProgress], episodes: Episodes) -> list[Score]:

@@ -1,6 +1,7 @@
 """The multirotor recipe's network and gains as a policy file."""
 
 from pathlib import Path
+from typing import Any
 
 import onnx
 from onnx import helper
@@ -24,8 +25,13 @@ def describe(
     symmetry_order: int,
     gains: dict[str, Gains],
     scores: dict[str, Score],
+    scenario_changes: dict[str, Any] | None = None,
 ) -> RotorInfo:
     """The keys of `gains` and `scores` are the laws' names."""
+    unused = {"scenario"} if settings.symmetry else {"scenario", "symmetry"}
+    training = settings.model_dump(exclude=MDP_ONLY | unused)
+    if scenario_changes:
+        training["scenario"] = scenario_changes
     return RotorInfo(
         format_version=1,
         limits={
@@ -40,9 +46,7 @@ def describe(
         geometric=GeometricTuning(
             estimator=gains["geometric"].estimator, gains=gains["geometric"].law
         ),
-        training=settings.model_dump(
-            exclude=MDP_ONLY | (set() if settings.symmetry else {"symmetry"})
-        ),
+        training=training,
         **policy_file.common_keys(vehicle, settings.action, scores),
     )
 

@@ -13,7 +13,8 @@ from symtrack_ros.geometry.layout import flatten, unflatten
 from symtrack_ros.learning import compiler, rollout, soap
 from symtrack_ros.learning.episodes import Episodes, Window
 from symtrack_ros.learning.laws import Law, Matrices
-from symtrack_ros.learning.rollout import Cost, Gains, Structure, WindowErrors
+from symtrack_ros.learning.rollout import Gains, Structure, WindowErrors
+from symtrack_ros.learning.scenario import Cost
 from symtrack_ros.learning.settings import Settings
 from symtrack_ros.vehicles.actions import ACTIONS
 from symtrack_ros.vehicles.multirotor import Multirotor
@@ -24,7 +25,6 @@ CLIP = 1.5  # times the usual gradient norm
 REFRESH_EVERY = 10  # steps between the optimiser's eigendecompositions
 UNSTABLE, RETREAT = 0.2, 0.1  # m of median error; the share of the way back, at each such step
 SOAP = soap.Options()
-COST = Cost()
 
 
 class LawProgress(NamedTuple):
@@ -39,7 +39,7 @@ class LawProgress(NamedTuple):
 
 class LawOptimiser:
     def __init__(
-        self, law: Law, vehicle: Multirotor, settings: Settings, episodes: Episodes
+        self, law: Law, vehicle: Multirotor, settings: Settings, episodes: Episodes, cost: Cost
     ) -> None:
         action = ACTIONS[settings.action]
         constants = loop.Constants.of(vehicle, action)
@@ -49,7 +49,8 @@ class LawOptimiser:
         )
         self.law, self._steps = law, settings.steps
         self._base_gains = np.array(flatten(law.gains))
-        self._shared = [np.array(flatten(tree), np.float32) for tree in (constants, COST)]
+        shared = constants, list(cost.model_dump().values())
+        self._shared = [np.array(flatten(tree), np.float32) for tree in shared]
         flights = np.zeros(
             (len(flatten(structure.example_flight())), settings.vehicles), np.float32
         )

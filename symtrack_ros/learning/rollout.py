@@ -4,7 +4,7 @@ Every number of the vehicle is an argument, so none needs a recompile.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -14,10 +14,13 @@ from symtrack_ros.control import loop
 from symtrack_ros.control.estimator import EstimatorGains
 from symtrack_ros.control.loop import Constants, Memory
 from symtrack_ros.control.observation import Effort, Observation
+from symtrack_ros.control.rotor_loop import RotorLoop
+from symtrack_ros.control.step import step as control_step
 from symtrack_ros.geometry import Array
 from symtrack_ros.geometry.scalar import difference
 from symtrack_ros.learning.batches import stack_rows, unstack_rows
 from symtrack_ros.learning.episodes import Conditions, Moment, Window
+from symtrack_ros.learning.scenario import Cost
 from symtrack_ros.vehicles import plant
 from symtrack_ros.vehicles.actions import Action
 from symtrack_ros.vehicles.plant import Actuators
@@ -86,11 +89,13 @@ def _step(
 ) -> tuple[Flight, tuple[object, ...]]:
     action, (state, actuators, memory), goal = structure.action, flight, moment.reference.state
     measured = moment.measure(state, conditions)
-    law = functools.partial(structure.law, constants, gains, weights)
-    memory, _ = loop.step(
-        constants, action, gains.estimator, law, memory, measured, moment.reference
-    )
-    command, previous = memory.commands[:2]
+    control = RotorLoop(constants, action, structure.remembered, *gains)
+
+    def law(seen: Observation, context: object) -> Effort:
+        return structure.law(constants, gains, weights, seen)
+
+    previous = memory.commands[0]
+    memory, _, command = control_step(control, law, memory, measured, moment.reference)
     demand = action.demand_of(constants.model, difference(command, previous))
     change = loop.excess(demand, [0.0] * 4, constants.units)
     errors = (
@@ -145,24 +150,11 @@ def fly(
     return flights, WindowErrors(*(part.sum(axis=0) for part in (*squares, outlook)))
 
 
-class Cost(NamedTuple):
-    """The position error, in m, that is as bad as one unit of each other error."""
-
-    velocity: float = 0.03
-    rate: float = 0.004
-    yaw: float = 0.15
-    chatter: float = 0.05
-    outlook: float = 0.55
-    look_ahead: float = 0.15  # s
-    floor: float = 0.004  # m: errors well under this are not worth chasing
-    # m: the cost is the RMS error up to here and then its logarithm, so that a small oscillation
-    # counts in full, and a recovery from metres away does not drown out the millimetres.
-    knee: float = 0.05
-
-    def __call__(self, errors: WindowErrors) -> Array:
-        weights = 1.0, self.velocity, self.rate, self.yaw, self.chatter, self.outlook
-        total = sum(weight**2 * error for weight, error in zip(weights, errors, strict=True))
-        return jnp.mean(jnp.log1p(jnp.sqrt(total + self.floor**2) / self.knee))
+def _cost(of: Mapping[str, Array], errors: WindowErrors) -> Array:
+    """`of` holds the fields of a scenario's `Cost`, which weigh the errors of the same names."""
+    others = zip(errors._fields[1:], errors[1:], strict=True)
+    total = sum((of[name] ** 2 * error for name, error in others), errors.position)
+    return jnp.mean(jnp.log1p(jnp.sqrt(total + of["floor"] ** 2) / of["knee"]))
 
 
 def gradient(
@@ -175,15 +167,15 @@ def gradient(
     cost: Array,
 ) -> tuple[Array, tuple[Array, ...], Array, Array]:
     """The cost's gradients in `gains` and `weights`, the flights afterwards, and their errors."""
-    objective = Cost(*cost)
+    numbers = dict(zip(Cost.model_fields, cost, strict=True))
 
     def value(gains: Array, weights: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
         # With a copy of the gains per vehicle, the loop sums nothing across the batch.
         copies = jnp.broadcast_to(gains[:, None], (len(gains), flights.shape[1]))
         after, errors = fly(
-            structure, copies, weights, constants, flights, Window(*window), objective.look_ahead
+            structure, copies, weights, constants, flights, Window(*window), numbers["look_ahead"]
         )
-        return objective(errors), (after, jnp.stack(errors))
+        return _cost(numbers, errors), (after, jnp.stack(errors))
 
     (for_gains, for_weights), results = jax.grad(value, (0, 1), has_aux=True)(gains, weights)
     return for_gains, for_weights, *results

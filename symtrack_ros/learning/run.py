@@ -7,12 +7,13 @@ import numpy as np
 
 from symtrack_ros.assets import user_path
 from symtrack_ros.geometry import Array
-from symtrack_ros.learning import checkpoint, export, scenarios
+from symtrack_ros.learning import checkpoint, export
 from symtrack_ros.learning.episodes import Episodes
 from symtrack_ros.learning.evaluation import Score, evaluate, unseen_episodes
 from symtrack_ros.learning.laws import GeometricLaw, NetworkLaw
 from symtrack_ros.learning.learner import LawOptimiser, LawProgress
 from symtrack_ros.learning.network import Weights
+from symtrack_ros.learning.scenario import load_scenario
 from symtrack_ros.learning.settings import MDP_ONLY, Settings
 from symtrack_ros.symmetry.airframe import airframe_group, trivial_group
 from symtrack_ros.symmetry.group_file import read_group
@@ -30,20 +31,21 @@ class RecipeRun:
         else:
             self._group = (airframe_group if settings.airframe_symmetry else trivial_group)(vehicle)
         given = [each.matrix.tolist() for each in self._group] if settings.symmetry else None
+        scenario = load_scenario(settings.scenario)
+        self._changes = scenario.model_dump(exclude_defaults=True) or None
         self._identity = {
             "vehicle": vehicle.model_dump(),
-            **settings.model_dump(exclude={"max_error", "symmetry", *MDP_ONLY}),
+            **settings.model_dump(exclude={"max_error", "scenario", "symmetry", *MDP_ONLY}),
             "symmetry": given,  # a checkpoint without the key has None
+            "scenario": self._changes,
         }
-        self._unseen = pool.submit(unseen_episodes, vehicle)
-        self._episodes = [
-            Episodes(vehicle, seed, scenarios.RECOVERY_SHARE) for seed in settings.each_seed()
-        ]
+        self._unseen = pool.submit(unseen_episodes, vehicle, scenario)
+        self._episodes = [Episodes(vehicle, seed, scenario) for seed in settings.each_seed()]
         action = ACTIONS[settings.action]
         network = NetworkLaw(vehicle, action, self._group, settings.hidden)
         laws = network, GeometricLaw(vehicle, action)
         learners = pool.map(
-            lambda law: LawOptimiser(law, vehicle, settings, self._episodes[0]), laws
+            lambda law: LawOptimiser(law, vehicle, settings, self._episodes[0], scenario.cost), laws
         )
         self.learners = {learner.law.name: learner for learner in learners}
         self.laws, self.steps = list(self.learners), settings.steps
@@ -79,6 +81,6 @@ class RecipeRun:
     def export(self, index: int, scores: dict[str, Score], path: Path) -> None:
         gains = {name: each.gains(each.runs[index]) for name, each in self.learners.items()}
         alone = self._settings.model_copy(update={"seed": self._settings.seed + index, "seeds": 1})
-        info = export.describe(self._vehicle, alone, len(self._group), gains, scores)
+        info = export.describe(self._vehicle, alone, len(self._group), gains, scores, self._changes)
         network = self.learners["network"]
         export.write_policy(path, Weights(*network.weights(network.runs[index])), info)

@@ -1,7 +1,4 @@
-"""The random references, vehicles, weather and starts that a policy is trained on.
-
-Every range is relative to the vehicle or to gravity, so one recipe serves every airframe.
-"""
+"""Draws the random references, vehicles, weather and starts of a `Scenario`."""
 
 import math
 
@@ -9,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from symtrack_ros.geometry import Array, Mat3, Quaternion, Vec3
+from symtrack_ros.learning.scenario import RECIPE, Axes, Scenario
 from symtrack_ros.planning.flatness import Flat, reference_from_flat
 from symtrack_ros.vehicles.base import GRAVITY, delay_shares
 from symtrack_ros.vehicles.multirotor import Multirotor
@@ -16,15 +14,13 @@ from symtrack_ros.vehicles.plant import TYPICAL_NOISE, Noise, Plant
 from symtrack_ros.vehicles.rotors import Model, RotorLag
 from symtrack_ros.vehicles.state import Reference, State
 
-NOISE_SPREAD = 3.0  # times more or less than is typical
-MASS_SPREAD = 0.25
-MISJUDGED_SHARE = 0.2  # of vehicles have an inertia and a rotor lag far from their file's
-DERIVATIVE_TIME, MOST_DAMPING = 0.03, 0.6  # s, a rate loop's D over its P; PX4's is 0.02
-RECOVERY_SHARE = 0.15  # of episodes start far from the reference
-
 
 def _log_uniform(rng: Generator, low: float, high: float, shape: int | tuple[int, ...]) -> Array:
     return np.exp(rng.uniform(np.log(low), np.log(high), shape))
+
+
+def _per_axis(horizontal_and_vertical: Axes) -> Array:
+    return np.repeat(horizontal_and_vertical, [2, 1])
 
 
 def _in_ball(rng: Generator, radius: Array) -> Vec3:
@@ -44,14 +40,18 @@ def _waves(amplitude: Array, frequency: Array, phase: Array, times: Array, order
     return [term.sum(axis=0).reshape(term.shape[1], -1) for term in terms]
 
 
-def references(rng: Generator, vehicle: Multirotor, count: int, times: Array) -> Reference:
+def references(
+    rng: Generator, vehicle: Multirotor, count: int, times: Array, scenario: Scenario = RECIPE
+) -> Reference:
     """Sums of sinusoids, from a hover to what the rotors allow. One after another."""
-    model, shape = Model.of(vehicle), (2, 4, count)
-    frequency = _log_uniform(rng, 0.5, 4.5, shape)
+    model, shape, most = Model.of(vehicle), (2, 4, count), scenario.references
+    frequency = _log_uniform(rng, *most.frequency, shape)
     frequency[:, 3] *= 0.5
     phase = rng.uniform(0, 2 * np.pi, shape)
-    peak_acceleration = np.array([0.75 * GRAVITY, 0.75 * GRAVITY, 0.3 * GRAVITY, 2.0])[:, None]
-    peak_speed = np.array([3.5, 3.5, 1.5, 1.5])[:, None]
+    peak_acceleration = np.append(_per_axis(most.acceleration) * GRAVITY, most.yaw_acceleration)[
+        :, None
+    ]
+    peak_speed = np.append(_per_axis(most.speed), most.yaw_rate)[:, None]
     share = (
         rng.dirichlet((0.6, 0.6), (4, count)).transpose(2, 0, 1)
         * rng.uniform(size=shape[1:]) ** 0.5
@@ -65,25 +65,24 @@ def references(rng: Generator, vehicle: Multirotor, count: int, times: Array) ->
 
     # Shrink those that leave a heavy vehicle no thrust for feedback.
     hover = vehicle.hover_thrusts()[:, None, None]
-    ceiling = hover + 0.45 * (vehicle.max_thrust - hover)
+    ceiling = hover + most.spare_thrust * (vehicle.max_thrust - hover)
     for _ in range(8):
         coarse = sample(times[:: math.ceil(0.15 / vehicle.period)])
         thrusts = np.reshape(coarse.action, (len(hover), count, -1))
-        too_hard = ((thrusts > ceiling) | (thrusts < 0.35 * hover)).any(axis=(0, 2))
+        too_hard = ((thrusts > ceiling) | (thrusts < most.least_thrust * hover)).any(axis=(0, 2))
         if not too_hard.any():
             break
         amplitude[..., too_hard] *= 0.75
     return sample(times)
 
 
-def longest_delay(vehicle: Multirotor) -> float:
-    return vehicle.delay + max(0.6 * vehicle.delay, 0.005)
+def longest_delay(vehicle: Multirotor, scenario: Scenario = RECIPE) -> float:
+    return vehicle.delay + max(scenario.spreads.extra_delay * vehicle.delay, 0.005)
 
 
-def plants(
-    rng: Generator, vehicle: Multirotor, count: int, misjudged_share: float = MISJUDGED_SHARE
-) -> Plant:
+def plants(rng: Generator, vehicle: Multirotor, count: int, scenario: Scenario = RECIPE) -> Plant:
     """Vehicles that the file could plausibly describe, with effects that it may leave out."""
+    spreads, extras = scenario.spreads, scenario.unlisted
 
     def factor(spread: float, *axes: int) -> Array:
         return _log_uniform(rng, 1 / (1 + spread), 1 + spread, (*axes, count))
@@ -93,65 +92,78 @@ def plants(
 
     def air(listed: Vec3, most_unlisted: float) -> Vec3:
         extra = Vec3(1.0, 1.0, 1.0) * (0.0 if any(listed) else unlisted(most_unlisted))
-        return (listed + extra).scale(Vec3(*factor(0.1, 3))) * factor(0.3)
+        return (listed + extra).scale(Vec3(*factor(spreads.drag_per_axis, 3))) * factor(
+            spreads.drag
+        )
 
     nominal, mass = Model.of(vehicle), vehicle.mass
     headroom = vehicle.max_thrust / vehicle.hover_thrusts().max()
-    # These two are the hardest to measure: published lags of one vehicle differ threefold.
-    misjudged = rng.uniform(size=count) < misjudged_share
-    slowness: Array = np.where(misjudged, _log_uniform(rng, 0.33, 1.7, count), factor(0.3))
-    stretch = np.sqrt(np.where(misjudged, factor(0.5), factor(0.2)) * factor(0.08, 3))
+    misjudged = rng.uniform(size=count) < spreads.misjudged_share
+    slowness: Array = np.where(
+        misjudged, _log_uniform(rng, *spreads.misjudged_lag, count), factor(spreads.rotor_lag)
+    )
+    bulk = np.where(misjudged, factor(spreads.misjudged_inertia), factor(spreads.inertia))
+    stretch = np.sqrt(bulk * factor(spreads.inertia_per_axis, 3))
     stretch = stretch[:, None] * stretch
 
     def matrix(nominal: Mat3, factors: Array) -> Mat3:
         return Mat3(*map(Vec3._make, np.array(nominal)[..., None] * factors))
 
-    lag = vehicle.motor_time_constant * slowness + unlisted(0.005)
+    lag = vehicle.motor_time_constant * slowness + unlisted(extras.rotor_lag)
     model = nominal._replace(
-        mass=mass * np.minimum(factor(MASS_SPREAD), max(1.0, 0.8 * headroom)),
+        mass=mass * np.minimum(factor(spreads.mass), max(1.0, 0.8 * headroom)),
         inertia=matrix(nominal.inertia, stretch),
         inverse_inertia=matrix(nominal.inverse_inertia, 1 / stretch),
         lag=RotorLag.of(lag, vehicle.period),
-        drag=air(nominal.drag, 0.5 * mass),
-        quadratic_drag=air(nominal.quadratic_drag, 0.02 * mass),
-        angular_drag=air(nominal.angular_drag, 1.5 * vehicle.inertia[0][0]),
-        translational_lift=nominal.translational_lift * factor(0.3)
+        drag=air(nominal.drag, extras.drag * mass),
+        quadratic_drag=air(nominal.quadratic_drag, extras.quadratic_drag * mass),
+        angular_drag=air(nominal.angular_drag, extras.angular_drag * vehicle.inertia[0][0]),
+        translational_lift=nominal.translational_lift * factor(spreads.drag)
         if nominal.translational_lift
-        else unlisted(0.03 * mass),
-        rate_gain=nominal.rate_gain.scale(Vec3(*factor(0.15, 3))) * factor(0.5),
+        else unlisted(extras.translational_lift * mass),
+        rate_gain=nominal.rate_gain.scale(Vec3(*factor(spreads.rate_gain_per_axis, 3)))
+        * factor(spreads.rate_gain),
     )
-    longest = longest_delay(vehicle) * vehicle.control_rate
-    delay = rng.uniform(0.4 * vehicle.delay * vehicle.control_rate, longest, count)
+    longest = longest_delay(vehicle, scenario) * vehicle.control_rate
+    delay = rng.uniform(
+        spreads.shortest_delay * vehicle.delay * vehicle.control_rate, longest, count
+    )
     shares = delay_shares(delay, longest)
-    most_damping = np.minimum(DERIVATIVE_TIME * model.rate_gain.x, MOST_DAMPING)
+    most_damping = np.minimum(extras.rate_derivative * model.rate_gain.x, extras.rate_damping)
     damping = most_damping * rng.spawn(1)[0].uniform(size=count)  # no other draw depends on it
-    return Plant(model, list(factor(0.06, len(vehicle.rotors))), shares, unlisted(3.0), damping)
+    strengths = list(factor(spreads.rotor_strength, len(vehicle.rotors)))
+    return Plant(model, strengths, shares, unlisted(extras.rate_integral), damping)
 
 
-def weather(rng: Generator, count: int, times: Array) -> tuple[Vec3, Vec3]:
+def weather(
+    rng: Generator, count: int, times: Array, scenario: Scenario = RECIPE
+) -> tuple[Vec3, Vec3]:
     """Wind (m/s) and the angular acceleration (rad/s²) that gusts cause, episode after episode."""
-    shape = (2, 6, count)
+    shape, most = (2, 6, count), scenario.weather
+    sizes = np.concatenate([_per_axis(most.gusts), _per_axis(most.buffeting)])
     roughness = np.clip(rng.uniform(-0.5, 1.0, count), 0.0, None)
-    amplitude = (
-        rng.uniform(size=shape) * roughness * np.array([1.2, 1.2, 0.5, 0.5, 0.5, 0.1])[:, None]
-    )
-    frequency = _log_uniform(rng, 0.4, 5.0, shape)
+    amplitude = rng.uniform(size=shape) * roughness * sizes[:, None]
+    frequency = _log_uniform(rng, *most.frequency, shape)
     (gusts,) = _waves(amplitude, frequency, rng.uniform(0, 2 * np.pi, shape), times, 1)
-    steady = _in_ball(rng, 5.0 * roughness).scale(Vec3(1.0, 1.0, 0.1))
+    steady = _in_ball(rng, most.wind * roughness).scale(Vec3(1.0, 1.0, 0.1))
     return Vec3(*(gusts[:3] + np.repeat(steady, len(times), axis=1))), Vec3(*gusts[3:])
 
 
-def noise_levels(rng: Generator, count: int) -> Noise:
+def noise_levels(rng: Generator, count: int, scenario: Scenario = RECIPE) -> Noise:
+    spread = scenario.noise_spread
     return Noise._make(
-        level * _log_uniform(rng, 1 / NOISE_SPREAD, NOISE_SPREAD, count) for level in TYPICAL_NOISE
+        level * _log_uniform(rng, 1 / spread, spread, count) for level in TYPICAL_NOISE
     )
 
 
-def offsets(rng: Generator, count: int, far_share: float) -> State:
-    size = np.where(rng.uniform(size=count) < far_share, 1.0, 0.03 * rng.uniform(size=count))
-    tilt = _in_ball(rng, size).scale(Vec3(1.4, 1.4, 0.0))
+def offsets(rng: Generator, count: int, scenario: Scenario, far: bool) -> State:
+    """Return each start relative to its reference. Without `far`, all of them are near it."""
+    most = scenario.starts
+    is_far = rng.uniform(size=count) < most.far_share * far
+    size = np.where(is_far, 1.0, most.near_size * rng.uniform(size=count))
+    tilt = _in_ball(rng, size).scale(Vec3(most.tilt, most.tilt, 0.0))
     yaw = Vec3(0.0, 0.0, size * rng.uniform(-np.pi, np.pi, count) * rng.uniform(size=count))
-    attitude = Quaternion.exp(yaw) * Quaternion.exp(tilt)
-    return State(
-        _in_ball(rng, 2.5 * size), attitude, _in_ball(rng, 2.5 * size), _in_ball(rng, 2.0 * size)
+    position, velocity, rate = (
+        _in_ball(rng, radius * size) for radius in (most.position, most.velocity, most.rate)
     )
+    return State(position, Quaternion.exp(yaw) * Quaternion.exp(tilt), velocity, rate)

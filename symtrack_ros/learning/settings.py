@@ -42,6 +42,7 @@ class Settings(Schema):
     hidden: int = Field(0, ge=0, le=512, description="units in each of two layers; likewise")
     airframe_symmetry: bool = Field(True, description="make the network exactly equivariant")
     symmetry: str = Field("", description="a symmetry.json, in place of the geometry's group")
+    scenario: str = Field("", description="a file that changes the recipe's scenarios or cost")
     max_error: float = Field(
         0.05, gt=0, description="m; the most that either law's median error may be"
     )
@@ -70,6 +71,8 @@ class Settings(Schema):
             raise SymtrackError(
                 "a symmetry file is for the multirotor recipe's equivariant network"
             )
+        if self.scenario and learner:
+            raise SymtrackError("a scenario file is for the multirotor recipe")
         steps, vehicles, (hidden, _) = DEFAULT_SIZES[learner]
         sizes = {"steps": (1, steps), "vehicles": (16, vehicles), "hidden": (4, hidden)}
         for key, (least, default) in sizes.items():

@@ -10,7 +10,7 @@ from symtrack_ros.vehicles.actions import ACTIONS, ActionName
 from symtrack_ros.vehicles.multirotor import Multirotor
 from symtrack_ros.vehicles.plant import Actuators, Plant
 from symtrack_ros.vehicles.rotors import Surroundings
-from symtrack_ros.vehicles.state import State
+from symtrack_ros.vehicles.state import STATE, State
 
 
 class Simulator:
@@ -52,6 +52,6 @@ class Simulator:
     def _run(self, fleet: Array, commands: Array) -> tuple[Array, Array]:
         def step(fleet: Array, command: Array) -> tuple[Array, Array]:
             fleet = self._step(fleet, command)
-            return fleet, fleet[:13]
+            return fleet, fleet[STATE]
 
         return jax.lax.scan(step, fleet, commands)

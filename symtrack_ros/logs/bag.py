@@ -13,16 +13,10 @@ from symtrack_ros.geometry import Floats
 from symtrack_ros.logs import topics, trajectory_times, wire
 from symtrack_ros.logs.clocks import Clock, Messages
 from symtrack_ros.logs.completion import PlanReport
-from symtrack_ros.logs.flight import (
-    POSITION,
-    Event,
-    FlightLog,
-    Series,
-    require_few,
-    settle_conventions,
-)
+from symtrack_ros.logs.flight import Event, FlightLog, Series, require_few, settle_conventions
 from symtrack_ros.logs.storage import Storage, Topic, plain_message
 from symtrack_ros.logs.stream import Stream
+from symtrack_ros.vehicles.state import POSITION
 
 _BATCH = 8 << 20  # bytes that are deserialised at once
 _OVERHEAD = 100  # bytes that a waiting message takes besides its own

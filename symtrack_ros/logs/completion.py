@@ -9,7 +9,8 @@ import numpy as np
 
 from symtrack_ros.geometry import Floats
 from symtrack_ros.logs import wire
-from symtrack_ros.logs.flight import POSITION, FlightLog, known
+from symtrack_ros.logs.flight import FlightLog, known
+from symtrack_ros.vehicles.state import POSITION
 
 _NO_MISSION = None, "", "hold"  # the last is the default of a first flight on hardware
 _SLACK = 0.3  # s that a flight may fall short; a simulation goes on for as long after its mission

@@ -7,18 +7,17 @@ from pydantic import Field
 from symtrack_ros import headings
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import ANY_CASE, Positive, Schema
-from symtrack_ros.logs import flight
 from symtrack_ros.tables.header import Table
-from symtrack_ros.vehicles.state import STATE_COLUMNS
+from symtrack_ros.vehicles.state import ATTITUDE, POSITION, RATE, STATE_COLUMNS, VELOCITY
 
 EULER = "roll", "pitch", "yaw"
 RATE_COMMAND = "thrust", "roll_rate", "pitch_rate", "yaw_rate"
 INPUTS = tuple(f"u{index + 1}" for index in range(32))
 _STATE_UNITS: dict[str, headings.Units] = {
-    **dict.fromkeys(STATE_COLUMNS[flight.POSITION], headings.LENGTHS),
-    **{key: {} for key in STATE_COLUMNS[flight.ATTITUDE]},
-    **dict.fromkeys(STATE_COLUMNS[flight.VELOCITY], headings.SPEEDS),
-    **dict.fromkeys(STATE_COLUMNS[flight.RATE], headings.RATES),
+    **dict.fromkeys(STATE_COLUMNS[POSITION], headings.LENGTHS),
+    **{key: {} for key in STATE_COLUMNS[ATTITUDE]},
+    **dict.fromkeys(STATE_COLUMNS[VELOCITY], headings.SPEEDS),
+    **dict.fromkeys(STATE_COLUMNS[RATE], headings.RATES),
     **dict.fromkeys(EULER, headings.ANGLES),
 }
 UNITS: dict[str, headings.Units] = {

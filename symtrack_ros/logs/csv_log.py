@@ -21,11 +21,11 @@ from symtrack_ros.logs.csv_columns import (
     plain,
 )
 from symtrack_ros.logs.csv_units import UnitCheck
-from symtrack_ros.logs.flight import ATTITUDE, POSITION, RATE, VELOCITY, FlightLog, Series
+from symtrack_ros.logs.flight import FlightLog, Series
 from symtrack_ros.tables.header import Table, find_table
 from symtrack_ros.tables.lines import error_at
 from symtrack_ros.tables.long import Columns, read_columns
-from symtrack_ros.vehicles.state import STATE_COLUMNS
+from symtrack_ros.vehicles.state import ATTITUDE, POSITION, RATE, STATE_COLUMNS, VELOCITY
 
 _MOST_REPEATS = 0.01  # of the rows, that may share a time with the row before
 _TIE_BREAK = 1e-6  # s between such rows

@@ -9,8 +9,9 @@ from symtrack_ros import headings
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Floats, Quaternion
 from symtrack_ros.logs.csv_columns import UNITS, Column
-from symtrack_ros.logs.flight import ATTITUDE, POSITION, RATE, VELOCITY, Series, known
+from symtrack_ros.logs.flight import Series, known
 from symtrack_ros.tables.header import Table
+from symtrack_ros.vehicles.state import ATTITUDE, POSITION, RATE, VELOCITY
 
 _SAMPLES = 2000  # at which the motion is looked at
 _SPAN = 0.25  # s to either side of a sample, over which it is differentiated

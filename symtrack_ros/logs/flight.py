@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from symtrack_ros.autopilots.frames import attitude_from, flipped, from_ned
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Flags, Floats, Quaternion, Vec3
-from symtrack_ros.vehicles.state import LARGEST
+from symtrack_ros.vehicles.state import ATTITUDE, LARGEST, POSITION, RATE, VELOCITY
 
 MOST_SAMPLES = 20_000_000  # of one topic: 11 hours at 500 Hz
-POSITION, ATTITUDE, VELOCITY, RATE = slice(0, 3), slice(3, 7), slice(7, 10), slice(10, 13)
 _BLOCK = 1 << 14  # samples whose temporaries stay in the cache
 _STRAY = 10.0  # s from both neighbours
 _RESET = 0.1  # s that a clock goes back

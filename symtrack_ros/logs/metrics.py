@@ -10,10 +10,10 @@ import numpy as np
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Flags, Floats
 from symtrack_ros.logs import wire
-from symtrack_ros.logs.flight import POSITION, FlightLog, Series, blocks, known
+from symtrack_ros.logs.flight import FlightLog, Series, blocks, known
 from symtrack_ros.logs.phases import AIRBORNE
 from symtrack_ros.vehicles.actions import MAX_RATE
-from symtrack_ros.vehicles.state import LARGEST, State
+from symtrack_ros.vehicles.state import LARGEST, POSITION, State
 
 QUANTITIES = {"position": "m", "velocity": "m_s", "attitude": "rad", "yaw": "rad", "rate": "rad_s"}
 LONGEST_DELAY = 2.0  # s

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from symtrack_ros.geometry import Flags, Floats
-from symtrack_ros.logs.flight import POSITION, Event, FlightLog, Series, known
+from symtrack_ros.logs.flight import Event, FlightLog, Series, known
+from symtrack_ros.vehicles.state import POSITION
 
 AIRBORNE = "cruise", "track", "hold"  # well clear of the ground
 _NEAR_THE_FLOOR, _CLEAR, _LIFTED = 0.15, 0.3, 0.03  # m

@@ -6,9 +6,10 @@ import numpy as np
 
 from symtrack_ros.errors import SymtrackError, require_modules
 from symtrack_ros.logs import completion, phases, wire
-from symtrack_ros.logs.flight import POSITION, Event, FlightLog, known
+from symtrack_ros.logs.flight import Event, FlightLog, known
 from symtrack_ros.logs.storage import FILE_NAME
 from symtrack_ros.logs.topics import Choice
+from symtrack_ros.vehicles.state import POSITION
 
 _TABLES = ".csv", ".tsv", ".txt"
 

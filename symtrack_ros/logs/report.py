@@ -13,8 +13,9 @@ from plotly.offline import get_plotlyjs
 
 from symtrack_ros.geometry import Floats, Indices
 from symtrack_ros.logs import wire
-from symtrack_ros.logs.flight import POSITION, FlightLog
+from symtrack_ros.logs.flight import FlightLog
 from symtrack_ros.logs.metrics import ErrorSeries, Scope
+from symtrack_ros.vehicles.state import POSITION
 
 MOST_POINTS = 4000  # per line, which bounds the page's size
 _MOST_CHANNELS, _MOST_PHASES, _LONGEST_TEXT = 16, 200, 2000

@@ -17,7 +17,8 @@ from symtrack_ros.logs.clocks import (
     is_on_time,
     is_stamped,
 )
-from symtrack_ros.logs.flight import POSITION, Series, known
+from symtrack_ros.logs.flight import Series, known
+from symtrack_ros.vehicles.state import POSITION
 
 _SAMPLES = 2000  # of the odometry, at which readings are compared
 _AS_STAMPED = "their stamps"

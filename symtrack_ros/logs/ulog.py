@@ -16,6 +16,7 @@ from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import Flags, Floats, Quaternion
 from symtrack_ros.logs import flight, phases
 from symtrack_ros.logs.flight import Event, FlightLog, Series
+from symtrack_ros.vehicles.state import ATTITUDE, POSITION, RATE, VELOCITY
 
 
 def _each(name: str, indices: Any) -> list[str]:
@@ -100,10 +101,10 @@ class _Topics:
         motion, attitude, rate = map(self.series, parts)
         values = np.full((13, len(motion.times)), np.nan)
         if len(motion.times):
-            values[flight.POSITION], values[flight.VELOCITY] = np.split(motion.values, 2)
+            values[POSITION], values[VELOCITY] = np.split(motion.values, 2)
         if len(attitude.times):
             attitude.values[:] = Quaternion(*attitude.values).continuous()
-        for columns, series in (flight.ATTITUDE, attitude), (flight.RATE, rate):
+        for columns, series in (ATTITUDE, attitude), (RATE, rate):
             if len(series.times):
                 values[columns] = series.sampled(motion.times)
         flight.from_ned_and_frd(values)

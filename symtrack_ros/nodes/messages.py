@@ -16,7 +16,7 @@ from trajectory_msgs.msg import (
 )
 
 from symtrack_ros.logs import wire
-from symtrack_ros.vehicles.state import State
+from symtrack_ros.vehicles.state import ACTION, ATTITUDE, RATE, VELOCITY, State
 
 BODY_FRAME, WORLD_FRAME = "base_link", "world"
 Row = Sequence[float]  # `STATE_COLUMNS`, then any action
@@ -50,15 +50,15 @@ def reference_piece(
     for index, row in enumerate(rows):
         pose, twist, offset = Transform(), Twist(), stamp(index * spacing, Duration)
         _fill(pose.translation, row[:3])
-        _fill(pose.rotation, row[3:7])
-        _fill(twist.linear, row[7:10])
-        _fill(twist.angular, row[10:13])
+        _fill(pose.rotation, row[ATTITUDE])
+        _fill(twist.linear, row[VELOCITY])
+        _fill(twist.angular, row[RATE])
         states.points.append(
             MultiDOFJointTrajectoryPoint(
                 transforms=[pose], velocities=[twist], time_from_start=offset
             )
         )
-        actions.points.append(JointTrajectoryPoint(effort=row[13:], time_from_start=offset))
+        actions.points.append(JointTrajectoryPoint(effort=row[ACTION], time_from_start=offset))
     return states, actions
 
 
@@ -83,6 +83,6 @@ def path(header: Header, rows: Iterable[Row]) -> Path:
     for row in rows:
         point = PoseStamped(header=header)
         _fill(point.pose.position, row[:3])
-        _fill(point.pose.orientation, row[3:7])
+        _fill(point.pose.orientation, row[ATTITUDE])
         message.poses.append(point)
     return message

@@ -26,7 +26,7 @@ from symtrack_ros.planning import replanning
 from symtrack_ros.planning.mission import Mission, load_mission
 from symtrack_ros.planning.plan import Plan
 from symtrack_ros.planning.planner import approaching, plan_mission, plan_under
-from symtrack_ros.vehicles.state import is_usable
+from symtrack_ros.vehicles.state import ATTITUDE, is_usable
 
 SPACING = 10_000_000  # ns between reference points
 POINTS = 10  # per piece: few, so that reading one never holds a command up for long
@@ -188,7 +188,9 @@ class Planner(runtime.Process, Node):
         if first.takeoff and here[2] > self._took_off_from + self._settings.start_tolerance:
             return "the mission opens with a take-off, and the vehicle is still in the air"
         try:
-            pose = replanning.waypoint_at(plan, [*here[:3], *Quaternion(*here[3:7]).normalized()])
+            pose = replanning.waypoint_at(
+                plan, [*here[:3], *Quaternion(*here[ATTITUDE]).normalized()]
+            )
             if first.begins_anywhere and not self._mission.start:
                 plan = plan_under(plan.rules, pose)
             elif 0 < math.dist(here[:3], plan.curve.pieces[0, 0, :3]) <= self._settings.approach:
@@ -202,7 +204,7 @@ class Planner(runtime.Process, Node):
                 f"the vehicle is {gap:.2f} m from the mission's start, over start_tolerance "
                 f"({self._settings.start_tolerance:g} m)"
             )
-        angle = (Quaternion(*here[3:7]).inverse() * Quaternion(*there[3:7])).log().norm()
+        angle = (Quaternion(*here[ATTITUDE]).inverse() * Quaternion(*there[ATTITUDE])).log().norm()
         if vehicle.turns and not vehicle.gravity and angle > self._settings.start_angle_tolerance:
             return (
                 f"the vehicle is turned {angle:.2f} rad from the mission's start, over "

@@ -11,6 +11,7 @@ from symtrack_ros.planning.flatness import Flat, attitude_along, reference_along
 from symtrack_ros.vehicles import Multirotor, Vehicle
 from symtrack_ros.vehicles.base import Limits
 from symtrack_ros.vehicles.free_flyer import FreeFlyer
+from symtrack_ros.vehicles.state import ACTION, ATTITUDE, RATE
 
 LIMIT_KEYS = tuple(f"max_{name}" for name in Limits._fields)
 FULL = 1.0 + 1e-9  # the largest share of a limit that fits
@@ -45,11 +46,13 @@ class Envelope:
         """What each of `Limits` bounds, and the inputs: a row each, for (ORDERS, columns, n)."""
         with np.errstate(all="ignore"):
             rows = self.body.rows(derivatives)
-            turning = self.body.turning @ (rows[13:] - self.body.rest)
-            vectors = np.array([derivatives[1, :3], derivatives[2, :3], rows[10:13], turning])
-            x, y, z, w = rows[3:7] ** 2
+            turning = self.body.turning @ (rows[ACTION] - self.body.rest)
+            vectors = np.array([derivatives[1, :3], derivatives[2, :3], rows[RATE], turning])
+            x, y, z, w = rows[ATTITUDE] ** 2
             tilt = 2.0 * np.arctan2(np.sqrt(x + y), np.sqrt(z + w))
-            return np.vstack([np.sqrt(np.einsum("vcn,vcn->vn", vectors, vectors)), tilt]), rows[13:]
+            return np.vstack([np.sqrt(np.einsum("vcn,vcn->vn", vectors, vectors)), tilt]), rows[
+                ACTION
+            ]
 
     def shares(self, derivatives: Floats) -> Floats:
         """(names, n): over 1 is too much."""

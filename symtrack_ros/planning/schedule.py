@@ -4,6 +4,8 @@ import bisect
 import math
 from collections.abc import Sequence
 
+from symtrack_ros.vehicles.state import ATTITUDE
+
 _SAME_TIME = 1e-6  # s
 
 
@@ -33,6 +35,8 @@ class ReferenceBuffer:
         if after == 0 or (gap := self._times[after] - self._times[after - 1]) > longest_gap:
             return None
         share, old, new = (time - self._times[after - 1]) / gap, *self._rows[after - 1 : after + 1]
-        sign = math.copysign(1.0, sum(a * b for a, b in zip(old[3:7], new[3:7], strict=True)))
-        new = [*new[:3], *(sign * part for part in new[3:7]), *new[7:]]
+        sign = math.copysign(
+            1.0, sum(a * b for a, b in zip(old[ATTITUDE], new[ATTITUDE], strict=True))
+        )
+        new = [*new[:3], *(sign * part for part in new[ATTITUDE]), *new[7:]]
         return [a + share * (b - a) for a, b in zip(old, new, strict=True)]

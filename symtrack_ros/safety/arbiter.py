@@ -67,7 +67,10 @@ class Arbiter:
             for theirs, ours, doubt in zip(policy, geometric, doubts, strict=True)
         ]
         widest = max(map(abs, gaps))
-        self._bias = [b + self._weight * (gap - b) for b, gap in zip(self._bias, gaps, strict=True)]
+        # The policy's estimator starts afresh, and has yet to find a steady torque.
+        counted = max(self.share, 1.0 / ABSURD)
+        pairs = zip(self._bias, gaps, strict=True)
+        self._bias = [bias + self._weight * (counted * gap - bias) for bias, gap in pairs]
         self._scatter += self._weight * (widest - self._scatter)
         if max(map(abs, self._bias)) > 1.0 or self._scatter > MOST_SCATTER:
             self.fail("the policy disagrees with the geometric controller")

@@ -15,7 +15,7 @@ from symtrack_ros.safety.phases import LANDING, Phase
 from symtrack_ros.safety.reckoning import Reckoning
 from symtrack_ros.safety.situation import Situation
 from symtrack_ros.vehicles.actions import within_max_rate
-from symtrack_ros.vehicles.state import State
+from symtrack_ros.vehicles.state import ACTION, STATE, State
 
 ON_THE_PAD = 0.03  # m above where it stood, within which a foot may still touch
 _PAD_RATE = 1.5  # rad/s there; the ground resists a turn, and more would wind the autopilot up
@@ -86,9 +86,10 @@ class Fallback:
         on_the_pad = seen.phase is Phase.CLIMBING and seen.climbed < ON_THE_PAD
         self._learn(seen, doubtful or on_the_pad or seen.phase is Phase.TOUCHING_DOWN)
         if seen.blind:
-            return self._levelling(state, row[9] if row and seen.phase in LANDING else 0.0)
+            landing = seen.phase in LANDING
+            return self._levelling(state, seen.goal.velocity.z if seen.goal and landing else 0.0)
         if self.low_gains and row:
-            return self._gentle(state, State.from_columns(row[:13]))
+            return self._gentle(state, State.from_columns(row[STATE]))
         if doubtful:
             turn = within_max_rate(Vec3(*command[1:]) - self.hover.trim, _DOUBTFUL_RATE)
             return self._mild(command[0] / self.hover.thrust, turn)
@@ -120,11 +121,11 @@ class Fallback:
         """Move the reference part of the way to the vehicle, which lowers the horizontal gains."""
         if not (expected := self._tracker.prediction(time)):
             return row
-        goal, level = State.from_columns(row[:13]), Vec3(1.0, 1.0, 0.0)
+        goal, level = State.from_columns(row[STATE]), Vec3(1.0, 1.0, 0.0)
         shift = (expected.position - goal.position).scale(level) * (1.0 - _SOFTNESS**2)
         drift = (expected.velocity - goal.velocity).scale(level) * (1.0 - _SOFTNESS)
         goal = goal._replace(position=goal.position + shift, velocity=goal.velocity + drift)
-        return [*goal.columns(), *row[13:]]
+        return [*goal.columns(), *row[ACTION]]
 
     def _levelling(self, state: State, climb: float) -> list[float]:
         """Level a vehicle that is known only by reckoning, and let it coast."""

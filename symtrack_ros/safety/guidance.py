@@ -8,7 +8,7 @@ from symtrack_ros.planning.schedule import ReferenceBuffer
 from symtrack_ros.safety.manoeuvres import Manoeuvre, Manoeuvres
 from symtrack_ros.safety.settings import Safeguards
 from symtrack_ros.vehicles import Vehicle
-from symtrack_ros.vehicles.state import State
+from symtrack_ros.vehicles.state import STATE, VELOCITY, State
 
 Row = Sequence[float]  # `STATE_COLUMNS`, then the action
 
@@ -63,7 +63,7 @@ class Guidance:
         row = self.schedule.at(time) if self.joining else None
         if not (row and self.schedule.at(time + 1.5 * LEAST_HORIZON)):
             return False
-        goal = State.from_columns(row[:13])
+        goal = State.from_columns(row[STATE])
         gap = math.dist(state.position, goal.position) + math.dist(state.velocity, goal.velocity)
         near = gap < 0.5 * self._safeguards.max_error
         if joined := near and self.misalignment(state, goal) < _JOINING_ANGLE:
@@ -95,5 +95,5 @@ class Guidance:
         velocity = state.velocity
         seconds = 1.9 * velocity.norm() / self._manoeuvres.deceleration
         later = self.schedule.at(time + 0.75)
-        slowing = later and Vec3(*later[7:10]).dot(velocity) < 0.7 * velocity.dot(velocity)
+        slowing = later and Vec3(*later[VELOCITY]).dot(velocity) < 0.7 * velocity.dot(velocity)
         return state.position + velocity * (0.5 * seconds * (seconds > 1.6 and not slowing))

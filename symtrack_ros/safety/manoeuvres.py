@@ -12,7 +12,7 @@ from symtrack_ros.planning.limits import Body, Envelope
 from symtrack_ros.planning.schedule import ReferenceBuffer
 from symtrack_ros.vehicles import Vehicle
 from symtrack_ros.vehicles.base import GRAVITY
-from symtrack_ros.vehicles.state import State
+from symtrack_ros.vehicles.state import STATE, State
 
 CLIMB, DESCENT, TOUCHDOWN = 0.5, 0.8, 0.3  # m/s
 BRAKING = 5.0  # m/s², under gravity
@@ -60,7 +60,7 @@ class Manoeuvres:
 
     def motion_of(self, rows: Sequence[Sequence[float]]) -> Floats:
         """From a state's columns; with two more, each a `_STEP` earlier, its acceleration too."""
-        position, attitude, velocity, rate = State.from_columns(rows[0][:13])
+        position, attitude, velocity, rate = State.from_columns(rows[0][STATE])
         motion, attitude = np.zeros((ORDERS, 4 if self._upright else 8)), attitude.normalized()
         motion[0, :3], motion[1, :3] = position, velocity
         if self._upright:

@@ -17,7 +17,7 @@ from symtrack_ros.safety.phases import FLYING, LANDING, LET_GO, Phase
 from symtrack_ros.safety.rules import Monitors, Response
 from symtrack_ros.safety.settings import Safeguards
 from symtrack_ros.safety.situation import Situation
-from symtrack_ros.vehicles.state import REST, State
+from symtrack_ros.vehicles.state import REST, STATE, State
 
 
 class Supervisor:
@@ -176,7 +176,7 @@ class Supervisor:
             state=state,
             age=now - odometer.measured_at,
             jump=jump,
-            goal=State.from_columns(row[:13]) if row else None,
+            goal=State.from_columns(row[STATE]) if row else None,
             command=command,
             lift=lift,
             climbed=state.position.z - self.guidance.pad,

@@ -167,7 +167,7 @@ def _outcome(rig: Rig, finished: bool) -> str:
     return "completed by fallback" if rig.supervisor.arbiter.failure else "completed"
 
 
-def study(task: str | None, seeds: int, out: Path, variants: Sequence[str] | None = None) -> str:
+def study(task: str | None, seeds: range, out: Path, variants: Sequence[str] | None = None) -> str:
     """Write results.json, table.md and outcomes.png, and return the table."""
     policies, faults = [task] if task else POLICIES, list(dict.fromkeys(variants or FAULTS))
     if unknown := [fault for fault in faults if fault not in FAULTS]:
@@ -176,7 +176,7 @@ def study(task: str | None, seeds: int, out: Path, variants: Sequence[str] | Non
         Link.require_carried(_policy(name).info)
     require_unused(out)
     make_writable_folder(out)
-    calls = [(policies, fault, seed) for fault in faults for seed in range(seeds)]
+    calls = [(policies, fault, seed) for fault in faults for seed in seeds]
     rows = run_in_processes(flight, calls)
     table = _table(rows, faults)
     names = "results.json", "table.md", "outcomes.png"

@@ -24,7 +24,7 @@ from symtrack_ros.simulation.standins.copter import Copter
 from symtrack_ros.simulation.standins.crazyflie import CrazyflieStandIn
 from symtrack_ros.simulation.standins.mavlink import MavlinkCopter
 from symtrack_ros.vehicles import Multirotor
-from symtrack_ros.vehicles.state import State
+from symtrack_ros.vehicles.state import POSE, State
 
 
 class Cable:
@@ -149,7 +149,9 @@ class Rig:
     def start_mission(self) -> str:
         refusal, state = self.supervisor.track(self.now), self.supervisor.odometer.state
         if state and not refusal:
-            self.plan = approaching(self._mission, waypoint_at(self._mission, state.columns()[:7]))
+            self.plan = approaching(
+                self._mission, waypoint_at(self._mission, state.columns()[POSE])
+            )
             self._published_to, self.started_at = self.now, self.now + 0.2
         return refusal
 

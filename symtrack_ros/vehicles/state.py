@@ -8,6 +8,9 @@ from typing import NamedTuple
 from symtrack_ros.geometry import IDENTITY, ZERO, Quaternion, Scalar, Scalars, Vec3
 
 STATE_COLUMNS = ("x", "y", "z", "qx", "qy", "qz", "qw", "vx", "vy", "vz", "wx", "wy", "wz")
+# Where each part is in those columns, and in a reference's row, which goes on with its action.
+POSITION, ATTITUDE, VELOCITY, RATE = slice(0, 3), slice(3, 7), slice(7, 10), slice(10, 13)
+POSE, STATE, ACTION = slice(0, 7), slice(0, 13), slice(13, None)
 LARGEST = 1e9  # no state or thrust is this large; float32 features of a larger one overflow
 
 
@@ -59,10 +62,10 @@ class Reference(NamedTuple):
 
 def with_world_velocity(columns: Scalars) -> Scalars:
     """`STATE_COLUMNS`, from those with a body-frame velocity. The quaternion must not be zero."""
-    velocity = Quaternion(*columns[3:7]).normalized().matrix() @ Vec3(*columns[7:10])
-    return [*columns[:7], *velocity, *columns[10:]]
+    velocity = Quaternion(*columns[ATTITUDE]).normalized().matrix() @ Vec3(*columns[VELOCITY])
+    return [*columns[POSE], *velocity, *columns[RATE]]
 
 
 def is_usable(columns: Scalars) -> bool:
     """Whether a flattened state or reference is finite, with a quaternion of about unit length."""
-    return math.hypot(*columns) < LARGEST and 0.5 < math.hypot(*columns[3:7]) < 2.0
+    return math.hypot(*columns) < LARGEST and 0.5 < math.hypot(*columns[ATTITUDE]) < 2.0

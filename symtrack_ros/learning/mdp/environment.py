@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from symtrack_ros.control.lifted import Context, LiftedMemory
+from symtrack_ros.control.step import act, sense
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.geometry import IDENTITY, ZERO, Array, Quaternion, Scalar, Scalars, Vec3
 from symtrack_ros.geometry.layout import flatten, unflatten
@@ -96,7 +97,7 @@ class Environment:
 
     def _sense(self, batch: Array) -> tuple[Episode, Scalars, Context]:
         episode = self.episodes(batch)
-        return episode, *self.loop.observe(episode.memory, episode.reference)[1:]
+        return episode, *sense(self.loop, episode.memory, None, episode.reference)[1:]
 
     def observe(self, batch: Array) -> Array:
         """(features, vehicles)"""
@@ -120,9 +121,9 @@ class Environment:
         """The next batch, and the rewards. `effort` is (efforts, vehicles). Nothing restarts."""
         task, vehicle, (changes, noise) = self.task, self.task.vehicle, draws
         episode, _, context = self._sense(batch)
-        command = self.loop.lift(context, jnp.unstack(effort))
+        goal, truth = episode.reference.state, episode.truth
+        memory, command = act(self.loop, episode.memory, context, jnp.unstack(effort), goal)
         reward = task.costs.reward(episode.state, episode.reference, command)
-        memory, truth = self.loop.advance(episode.memory, command), episode.truth
         for state, strengths in episode.truth:
             _, action = vehicle.actuate(episode.memory.pending, command, vehicle.period)
             state = vehicle.move(state, [a * k for a, k in zip(action, strengths, strict=True)])

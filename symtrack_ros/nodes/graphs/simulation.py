@@ -31,6 +31,7 @@ from symtrack_ros.planning.mission import load_mission
 from symtrack_ros.planning.planner import plan_mission
 from symtrack_ros.vehicles import Vehicle
 from symtrack_ros.vehicles.description import load_vehicle
+from symtrack_ros.vehicles.state import ATTITUDE
 
 SETTLING = 0.5  # s flown after the mission's end
 CLEARANCE = 0.3  # m between the floor and a mission that would touch it
@@ -85,7 +86,7 @@ def _airborne(options: SimulationOptions, policy: Policy) -> Graph:
         vehicle=options.true_vehicle,
         action=policy.info.action,
         start=start[:3],
-        start_attitude=start[3:7],
+        start_attitude=start[ATTITUDE],
         floor=min(0.0, float(plan.curve.extent()[0, 2]) - CLEARANCE),
         duration=plan.duration + SETTLING,
         wait_for="planner,controller,recorder",
@@ -136,7 +137,7 @@ def _rehearsal(options: SimulationOptions, policy: Policy) -> Graph:
     flight.require_suited(policy)
     nodes, domain = supervised_nodes(flight, plan), options.domain or isolation.reserve_domain()
     namespace, folder = options.root(), _flight_folder(options)
-    place = {"start": [*start[:2], start[2] - height], "start_attitude": start[3:7]}
+    place = {"start": [*start[:2], start[2] - height], "start_attitude": start[ATTITUDE]}
     standin = parameters(
         StandInParameters,
         dict(options) | dict(flight),

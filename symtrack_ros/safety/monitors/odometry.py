@@ -70,7 +70,8 @@ class AttitudeMismatch(Monitor):
             return False
         self._tilt = self.smoothed(self._tilt, tilt, self.MEMORY)
         self._rate = self.smoothed(self._rate, rate, self.MEMORY)
-        return self._tilt > self.TILT or self._rate.norm() > self.RATE
+        jolted = seen.phase in LANDING  # a gyro and the poses see a touchdown very differently
+        return self._tilt > self.TILT or (self._rate.norm() > self.RATE and not jolted)
 
 
 class OdometryUnresponsive(Monitor):
