@@ -8,10 +8,9 @@ ROS := $(if $(ROS_DISTRO),,ros$(COMMA))
 VENV_OPTIONS := $(if $(ROS_DISTRO),--system-site-packages)
 
 EXTRAS_demo := $(ROS)cpu,train,sim
-EXTRAS_test := $(ROS)test
-EXTRAS_lint := $(EXTRAS_test),lint
+EXTRAS_test := $(ROS)test,lint
 EXTRAS_slow := $(EXTRAS_test),torch
-EXTRAS_all := $(EXTRAS_lint),control,bench
+EXTRAS_all := $(EXTRAS_test),control,bench
 
 # PyBullet has no wheel for this Python. With little optimisation it compiles in under three minutes.
 BULLET_FLAGS := -O1 -DNDEBUG -w
@@ -28,12 +27,13 @@ demo: .venv/has-demo
 
 test: .venv/has-test
 	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not (real_time or launch or slow)"
-	$(BIN)/python -m pytest -m real_time
+	$(BIN)/python -m pytest -m "real_time and not slow"
 
 test-slow: .venv/has-slow
-	$(BIN)/python -m pytest -n 2 --dist loadfile -m slow
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m "slow and not real_time"
+	$(BIN)/python -m pytest -m "slow and real_time"
 
-lint: .venv/has-lint
+lint: .venv/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -68,8 +68,8 @@ OUTCOMES = {
 }
 SEEDS = {fault: 20_000 + index for index, fault in enumerate(FAULTS)}
 
-# CI has time for half of them, which are on all three links in turn.
-CASES = [pytest.param(f, marks=[pytest.mark.slow] * (seed % 2)) for f, seed in SEEDS.items()]
+# CI has time for a quarter of them, which are on all three links in turn.
+CASES = [pytest.param(f, marks=[pytest.mark.slow] * (seed % 4 > 0)) for f, seed in SEEDS.items()]
 
 
 @pytest.mark.parametrize("fault", CASES)

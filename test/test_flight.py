@@ -63,6 +63,7 @@ def test_the_figure_eight(tmp_path, refused):
     assert (out / "notes.txt").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_vehicles_share_a_domain_and_lockstep_does_not_depend_on_load(tmp_path):
     def in_namespace(name):
         domain = os.environ["ROS_DOMAIN_ID"]
@@ -202,6 +203,7 @@ def test_a_node_that_fails_ends_the_flight(tmp_path):
         runner.run(flight)
 
 
+@pytest.mark.slow
 def test_a_stalled_planner_delays_a_flight_and_a_stopped_simulator_fails_it(tmp_path):
     path = {"amplitude": [1, 1, 0], "cycles": [1, 2, 0], "period": 8, "laps": 100}
     mission = save(tmp_path / "long.yaml", {"lissajous": path})

@@ -188,6 +188,7 @@ def test_a_flights_wind_and_weak_rotor_break_its_symmetries(tmp_path, excited):
     assert discovered(str(tmp_path / "b.csv")) == (1, "undetermined", ["undetermined"] * 4)
 
 
+@pytest.mark.slow
 def test_the_rate_loop(tmp_path):
     true = changed("crazyflie", rate_gain=[13, 8, 6], motor_time_constant=0.06)
     result = identify(
@@ -223,6 +224,7 @@ def test_a_pid_rate_loop_biases_neither_lag_nor_thrust_curve(tmp_path):
     assert abs(by_name(result)["thrust_curve"].value) < 0.05
 
 
+@pytest.mark.slow
 def test_a_free_flyer_with_a_payload(tmp_path):
     true = changed("astrobee", mass=12.0, inertia=[0.2, 0.19, 0.21])
     log = logged(tmp_path / "a.csv", true, "astrobee", "inspection")

@@ -14,7 +14,10 @@ from bench.common import copy_of_checkout
 from symtrack_ros.nodes.graphs import runner
 from symtrack_ros.nodes.graphs.simulation import SimulationOptions, simulation
 
-pytestmark = pytest.mark.skipif(not shutil.which("micromamba"), reason="it provides the Pythons")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("micromamba"), reason="it provides the Pythons"),
+]
 
 WHERE = "import symtrack_ros.assets as a; print(a.__file__, a.locate('policy', 'crazyflie'))"
 OURS = ("PYTHONPATH", "LD_LIBRARY_PATH", "AMENT_PREFIX_PATH", "_ROS_WHEELS")
@@ -67,7 +70,6 @@ def test_a_wheel_serves_a_vehicle_with_humbles_python_and_old_numpy(tmp_path, in
     assert "its extra 'train'" in refusal.stderr
 
 
-@pytest.mark.slow
 def test_a_git_url_serves_the_main_job_on_jazzys_python(tmp_path, in_new):
     """PyPI has no wheel of PyBullet for it, and compiling takes minutes."""
     conda_environment(tmp_path, "python=3.12", "pybullet")

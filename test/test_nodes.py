@@ -247,6 +247,7 @@ def test_a_free_flyer_starts_only_near_the_missions_attitude(bench):
     bench.until(lambda: bench.call(Trigger, "planner/start").success, lambda: bench.send(101.0))
 
 
+@pytest.mark.slow
 def test_the_trainer_reports_progress_and_can_be_cancelled_and_resumed(bench, tmp_path):
     parameters = {"vehicle": "crazyflie", "out": str(tmp_path / "policy.onnx"), "steps": 900}
     process = bench.start("trainer", **parameters)

@@ -89,6 +89,7 @@ def in_flight(tmp_path, name, interfere):
 
 
 @real_time
+@pytest.mark.slow
 def test_each_node_is_killed_in_mid_flight(tmp_path):
     def without(name):
         def kill(processes):

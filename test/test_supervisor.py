@@ -20,7 +20,9 @@ from symtrack_ros.vehicles.state import REST, State
 make = pytest.fixture(making_rigs)
 
 
-@pytest.mark.parametrize("degrees", [0, 90, 180])
+@pytest.mark.parametrize(
+    "degrees", [90, *(pytest.param(each, marks=pytest.mark.slow) for each in (0, 180))]
+)
 @pytest.mark.parametrize("autopilot", MULTIROTOR_AUTOPILOTS)
 def test_take_off_figure_eight_and_landing(make, autopilot, degrees):
     yaw = math.radians(degrees)

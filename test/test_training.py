@@ -176,6 +176,7 @@ def test_another_mass_and_seed_compile_nothing(uninterrupted, tmp_path, monkeypa
     assert weights(tmp_path / "p.onnx") != weights(uninterrupted)
 
 
+@pytest.mark.slow
 def test_seeds_train_side_by_side_on_a_hexarotor_with_rate_commands(tmp_path):
     settings = Settings(steps=150, seed=3, seeds=2, action="rates")
     best, other = trainer.train(ring(6, motor_time_constant=0.04), tmp_path / "p.onnx", settings)
@@ -185,6 +186,7 @@ def test_seeds_train_side_by_side_on_a_hexarotor_with_rate_commands(tmp_path):
     assert best.scores["network"].position_rmse_m <= other.scores["network"].position_rmse_m < 0.015
 
 
+@pytest.mark.slow
 def test_both_laws_learn_behind_a_very_stiff_rate_loop(tmp_path):
     vehicle = ring(6, motor_time_constant=0.01, torque_per_thrust=0.016, rate_gain=[170, 170, 40])
     settings = Settings(steps=100, seeds=2, action="rates")  # the shapes above, already compiled
