@@ -86,7 +86,8 @@ class Quaternion(NamedTuple):
     def continuous(self) -> Quaternion:
         """A NumPy series with no jump from q to −q, so that it can be interpolated."""
         series = np.array(self)
-        jumps = np.sum(series[:, 1:] * series[:, :-1], axis=0) < 0
+        overlaps = series[:, 1:] * series[:, :-1]
+        jumps = overlaps.sum(axis=0) < 0
         series[:, 1:] *= (-1.0) ** np.cumsum(jumps)
         return Quaternion(*series)
 

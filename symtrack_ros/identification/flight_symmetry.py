@@ -1,5 +1,6 @@
 """How well a multirotor's assumed symmetries hold in a flight, by the model that fits its log."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ def _judged(sizes: Floats, most: float) -> dict[str, Any]:
 
 
 def _name(element: Symmetry) -> str:
-    angle = round(np.degrees(np.arctan2(element.matrix[1, 0], element.matrix[0, 0]))) % 360
+    angle = round(math.degrees(math.atan2(element.matrix[1, 0], element.matrix[0, 0]))) % 360
     if np.linalg.det(element.matrix) < 0:
         return f"mirror in the line at {angle / 2:g}°"
     return f"turn by {angle}°" if angle else "identity"

@@ -243,7 +243,8 @@ def _rate(stamps: Floats, arrivals: Floats) -> float:
     first, last = map(_least, _ends(arrivals - stamps))
     if abs(first - last) < _CLOSE or not (spans > 0).any():
         return 1.0
-    rate = float(np.median((stamps[stride:] - stamps[:-stride])[spans > 0] / spans[spans > 0]))
+    rates = (stamps[stride:] - stamps[:-stride])[spans > 0] / spans[spans > 0]
+    rate = float(np.median(rates))
     return rate if rate > 0 and abs(rate - 1) > _SAME_RATE else 1.0
 
 

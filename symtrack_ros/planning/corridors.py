@@ -148,7 +148,8 @@ def _least_change(
     if not (free.any() and size > 0):
         return None
     # A variable is a derivative times that power of the shorter duration beside its knot.
-    units = np.minimum(np.append(durations, durations[-1]), np.append(durations[0], durations))
+    after, before = np.append(durations, durations[-1]), np.append(durations[0], durations)
+    units = np.minimum(after, before)
     numbers = np.where(free, np.cumsum(free).reshape(free.shape) - 1, -1)
     if spline.closed:
         numbers[-1], units[-1] = numbers[0], units[0]

@@ -42,7 +42,8 @@ def first_guess(route: Route, weights: Floats) -> Floats:
     chords = np.diff(np.column_stack([path.values[:, 0], np.transpose(turns) * arms]), axis=0)
     lengths = np.linalg.norm(chords, axis=1) + 1e-9
     directions = chords / lengths[:, None]
-    apart, alike = (np.linalg.norm(directions[1:] + s * directions[:-1], axis=1) for s in (-1, 1))
+    difference, total = directions[1:] - directions[:-1], directions[1:] + directions[:-1]
+    apart, alike = np.linalg.norm(difference, axis=1), np.linalg.norm(total, axis=1)
     run_ups = np.zeros(len(knots))
     run_ups[1:-1] = 0.5 * np.minimum(lengths[1:], lengths[:-1]) * alike / (apart + 1e-9)
     stated, grid = path.given[:, 1].all(axis=1), np.geomspace(1e-9, 1e6, 60)

@@ -129,7 +129,8 @@ class Spline:
                 prices[..., chosen] = system.solve_transposed(factored, prices[..., chosen].copy())
                 paid[..., chosen] = prices[1:, :, chosen] * system.joined[1:, :, None]
             direct = gradient * np.arange(2 * order)[:, None]
-            slopes = np.einsum("npc,npc->n", direct - tables.shift_rate.T @ (paid / scale), pieces)
+            total = direct - tables.shift_rate.T @ (paid / scale)
+            slopes = np.einsum("npc,npc->n", total, pieces)
             return slopes, prices[:, : order - 1 : -1] / tables.factorials
 
         return pieces, pull_back

@@ -74,7 +74,8 @@ class Copter(abc.ABC):
 
     def tuned(self, mix: np.ndarray, newtons: float) -> list[float]:
         """P gains, per rad/s, that give the vehicle file's rate loop through this mixer."""
-        torques = np.abs(np.diag(self.effects[:3] @ mix[:, :3])) * newtons
+        response = self.effects[:3] @ mix[:, :3]
+        torques = abs(response.diagonal()) * newtons
         return list(
             np.array(Model.of(self.described).rate_gain) * np.diag(self.described.inertia) / torques
         )
