@@ -58,6 +58,13 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV_OPTIONS) .venv
 	touch .venv/COLCON_IGNORE
 
+# Neither of these installs by itself on this Python: see docs/install.md.
+.venv/has-all: | .venv/control-tasks
+.venv/control-tasks: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet 'swig==4.*' setuptools
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pip install --quiet --no-build-isolation --no-deps box2d-py dm_control
+	touch $@
+
 .venv/has-%: setup.py | $(BIN)/python
 	CXXFLAGS='$(BULLET_FLAGS)' CFLAGS='$(BULLET_FLAGS)' $(BIN)/python -m pip install --quiet --no-compile --editable '.[$(EXTRAS_$*)]'
 	touch $@

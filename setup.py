@@ -32,6 +32,10 @@ REPORT += ["rosbags>=0.11,<0.12"]  # logs/writer.py flushes its MCAP writer
 TRAIN = ["jax>=0.12.2,<0.13", "flatbuffers", "matplotlib", "onnx>=1.15", "rich"]
 GYM = [*TRAIN, "gymnasium>=1.1"]
 SIM = [*REPORT, *MAVLINK, "pybullet>=3.2.5"]
+# dm_control requires labmaze, which our tasks do not use, and which has no build after Python 3.12.
+# There it is installed without its dependencies, and these are the others.
+CONTROL_SUITE = ["dm_control; python_version < '3.13'", "absl-py", "dm-env", "dm-tree", "glfw"]
+CONTROL_SUITE += ["lxml", "mujoco", "protobuf", "pyopengl", "pyparsing", "requests", "tqdm"]
 PEER_LEARNER = ["stable-baselines3", "torch"]
 
 setup(
@@ -70,7 +74,7 @@ setup(
         "train": TRAIN,
         "train-gpu": [*TRAIN, "jax[cuda13]"],
         "gym": GYM,
-        "control": [*TRAIN, "gymnasium[box2d]>=1.1", "dm_control"],
+        "control": [*TRAIN, "gymnasium[box2d]>=1.1", *CONTROL_SUITE],
         "cluster": ["distributed"],
         "report": REPORT,
         "mavlink": MAVLINK,
