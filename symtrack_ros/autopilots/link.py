@@ -52,7 +52,7 @@ class Finding(NamedTuple):
 class Link(abc.ABC):
     """Every `send` is also the keep-alive, so that one never outlives fresh commands."""
 
-    name = "autopilot's"
+    name: str
     on_ros = False  # whether its address is a ROS name
     has_pilot = False  # whether anyone else can be flying it
     can_land = False  # whether the autopilot has a mode that lands without us

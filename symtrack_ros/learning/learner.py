@@ -120,7 +120,7 @@ class LawOptimiser:
     def _retreat(self, run: LawProgress) -> LawProgress:
         """Move the gains towards their start, as an unstable loop's gradient shows no way back."""
         factors, *weights = run.parameters
-        factors = factors + RETREAT * (np.log(self.law.initial_factors()) - factors)
+        factors = factors + RETREAT * (self.untrained[0].parameters[0] - factors)
         return run._replace(parameters=(factors, *weights))
 
     def _descend(self, run: LawProgress, gradients: Matrices, step: int) -> LawProgress:

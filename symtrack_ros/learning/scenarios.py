@@ -48,9 +48,8 @@ def references(
     frequency = _log_uniform(rng, *most.frequency, shape)
     frequency[:, 3] *= 0.5
     phase = rng.uniform(0, 2 * np.pi, shape)
-    peak_acceleration = np.append(_per_axis(most.acceleration) * GRAVITY, most.yaw_acceleration)[
-        :, None
-    ]
+    linear = _per_axis(most.acceleration) * GRAVITY
+    peak_acceleration = np.append(linear, most.yaw_acceleration)[:, None]
     peak_speed = np.append(_per_axis(most.speed), most.yaw_rate)[:, None]
     share = (
         rng.dirichlet((0.6, 0.6), (4, count)).transpose(2, 0, 1)
@@ -76,10 +75,6 @@ def references(
     return sample(times)
 
 
-def longest_delay(vehicle: Multirotor, scenario: Scenario = RECIPE) -> float:
-    return vehicle.delay + max(scenario.spreads.extra_delay * vehicle.delay, 0.005)
-
-
 def plants(rng: Generator, vehicle: Multirotor, count: int, scenario: Scenario = RECIPE) -> Plant:
     """Vehicles that the file could plausibly describe, with effects that it may leave out."""
     spreads, extras = scenario.spreads, scenario.unlisted
@@ -92,9 +87,8 @@ def plants(rng: Generator, vehicle: Multirotor, count: int, scenario: Scenario =
 
     def air(listed: Vec3, most_unlisted: float) -> Vec3:
         extra = Vec3(1.0, 1.0, 1.0) * (0.0 if any(listed) else unlisted(most_unlisted))
-        return (listed + extra).scale(Vec3(*factor(spreads.drag_per_axis, 3))) * factor(
-            spreads.drag
-        )
+        per_axis = Vec3(*factor(spreads.drag_per_axis, 3))
+        return (listed + extra).scale(per_axis) * factor(spreads.drag)
 
     nominal, mass = Model.of(vehicle), vehicle.mass
     headroom = vehicle.max_thrust / vehicle.hover_thrusts().max()
@@ -124,7 +118,8 @@ def plants(rng: Generator, vehicle: Multirotor, count: int, scenario: Scenario =
         rate_gain=nominal.rate_gain.scale(Vec3(*factor(spreads.rate_gain_per_axis, 3)))
         * factor(spreads.rate_gain),
     )
-    longest = longest_delay(vehicle, scenario) * vehicle.control_rate
+    extra_delay = max(spreads.extra_delay * vehicle.delay, 0.005)
+    longest = (vehicle.delay + extra_delay) * vehicle.control_rate
     delay = rng.uniform(
         spreads.shortest_delay * vehicle.delay * vehicle.control_rate, longest, count
     )

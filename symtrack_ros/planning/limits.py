@@ -50,9 +50,8 @@ class Envelope:
             vectors = np.array([derivatives[1, :3], derivatives[2, :3], rows[RATE], turning])
             x, y, z, w = rows[ATTITUDE] ** 2
             tilt = 2.0 * np.arctan2(np.sqrt(x + y), np.sqrt(z + w))
-            return np.vstack([np.sqrt(np.einsum("vcn,vcn->vn", vectors, vectors)), tilt]), rows[
-                ACTION
-            ]
+            sizes = np.sqrt(np.einsum("vcn,vcn->vn", vectors, vectors))
+            return np.vstack([sizes, tilt]), rows[ACTION]
 
     def shares(self, derivatives: Floats) -> Floats:
         """(names, n): over 1 is too much."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from symtrack_ros.autopilots.link import Link
+from symtrack_ros.autopilots.registry import link_class
 from symtrack_ros.control.policy import load_policy
 from symtrack_ros.errors import SymtrackError
 from symtrack_ros.files import make_writable_folder, replacing, replacing_together, write_json
@@ -173,7 +173,7 @@ def study(task: str | None, seeds: range, out: Path, variants: Sequence[str] | N
     if unknown := [fault for fault in faults if fault not in FAULTS]:
         raise SymtrackError(f"no fault is called '{unknown[0]}': they are {', '.join(FAULTS)}")
     for name in policies:
-        Link.require_carried(_policy(name).info)
+        link_class("px4").require_carried(_policy(name).info)
     require_unused(out)
     make_writable_folder(out)
     calls = [(policies, fault, seed) for fault in faults for seed in seeds]
