@@ -1,5 +1,6 @@
 # Each target sets up .venv as far as it needs.
-PYTHON ?= python$(shell cat .python-version)
+# A sourced ROS needs the Python that its rclpy was built for.
+PYTHON ?= $(if $(ROS_DISTRO),python3,python$(shell cat .python-version))
 BIN := .venv/bin
 DEMO := out/demo
 # A sourced ROS has its own rclpy, which the wheels must never shadow.
